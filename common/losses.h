@@ -1,0 +1,38 @@
+/*
+ * losses.h - everything that can be lost on the way to the store, by name. The names are part of
+ * the wire format: add rows, never rename one. The text completes "N ..." for the user.
+ */
+#ifndef LOCKSTEP_LOSSES_H
+#define LOCKSTEP_LOSSES_H
+
+/* clang-format off */
+#define LOSSES(X) \
+	/* Sampler and processes */ \
+	X(SAMPLES_DROPPED, "samples_dropped", "CPU samples were dropped because a ring was full") \
+	/* Stacks */ \
+	X(STACKS_TRUNCATED, "stacks_truncated", "stacks did not reach their root") \
+	/* Python */ \
+	X(PYTHON_STACKS_UNREADABLE, "python_stacks_unreadable", "stacks lack some Python frames") \
+	/* Waits */ \
+	X(WAITS_DROPPED, "waits_dropped", "waits were dropped because a ring was full") \
+	/* GPU */ \
+	X(LAUNCHES_DROPPED, "launches_dropped", "launches were dropped because a ring was full") \
+	/* Marks */ \
+	X(MARKS_DROPPED, "marks_dropped", "steps or actions were dropped because a ring was full") \
+	/* Recording and shipping */ \
+	X(EVENTS_DROPPED, "events_dropped", "events were dropped for lack of memory") \
+	X(MESSAGES_DROPPED, "messages_dropped", "messages were dropped because the spool was full")
+
+enum loss {
+#define LOSS_ID(id, name, text) LOSS_##id,
+	LOSSES(LOSS_ID)
+#undef LOSS_ID
+	LOSS_COUNT
+};
+/* clang-format on */
+
+const char *loss__name(enum loss loss);
+/* The text for a name, or a general one for a name from a newer agent. */
+const char *loss__describe(const char *name);
+
+#endif
