@@ -1,0 +1,29 @@
+/* routes.c - the table of routes. */
+#include <string.h>
+
+#include "collector/api/api.h"
+#include "collector/api/jobs.h"
+
+static const struct api_route routes[] = {
+	{ "GET", "/api/v1/jobs", API_RIGHT_READ, api__jobs },
+	{ "GET", "/api/v1/health", API_RIGHT_READ, api__health },
+};
+
+const struct api_route *api__route(struct api_call *call, const char *method)
+{
+	const char *path = call->request->path, *other_method = NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(routes); i++) {
+		if (strcmp(routes[i].path, path) != 0)
+			continue;
+		if (!strcmp(routes[i].method, method))
+			return &routes[i];
+		other_method = routes[i].method;
+	}
+	if (other_method)
+		api__fail(call, API_WRONG_METHOD, "%s takes %s, not %s", path, other_method,
+			  method);
+	else
+		api__fail(call, API_NOT_FOUND, "there is no route %s; try /api/v1/jobs", path);
+	return NULL;
+}

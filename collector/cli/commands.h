@@ -1,0 +1,12 @@
+/*
+ * commands.h - the commands of `lockstep`; main.c has their table. Each gets its own name as
+ * argv[0], parses the rest with options__parse() and returns the exit status.
+ */
+#ifndef LOCKSTEP_COMMANDS_H
+#define LOCKSTEP_COMMANDS_H
+
+int command__run(int argc, char **argv);
+int command__jobs(int argc, char **argv);
+int command__doctor(int argc, char **argv);
+
+#endif

@@ -1,0 +1,127 @@
+/*
+ * store.h - opens the store in a data directory and reads it. One thread per handle; any number of
+ * handles and processes may read while the collector writes. Times are Unix nanoseconds.
+ * Functions return 0 or -errno, and log why the database failed (-EIO).
+ */
+#ifndef LOCKSTEP_STORE_H
+#define LOCKSTEP_STORE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/vector.h"
+#include "common/wire.pb-c.h"
+
+#define STORE_VERSION 1
+
+struct store;
+
+enum store_mode {
+	STORE_READ,
+	STORE_WRITE, /* creates the store if it is missing; the directory must exist */
+};
+
+/* Logs the cause and the remedy: -ENOENT without a store, -EPROTONOSUPPORT for a newer one. */
+int store__open(const char *dir, enum store_mode mode, struct store **out);
+void store__free(struct store *store); /* accepts NULL */
+
+/*
+ * A transaction. A reader sees one unchanging state from begin to commit; the API runs every GET
+ * handler inside one, so a handler may pass over the same data twice.
+ */
+int store__begin(struct store *store);
+int store__commit(struct store *store); /* rolls back if it fails */
+void store__rollback(struct store *store);
+
+/* A part of a job: one capture, or else the profile windows that overlap a time range. */
+struct store_selection {
+	const char *job;
+	const char *capture;     /* NULL for profile windows */
+	uint64_t from_ns, to_ns; /* half-open; 0 leaves that end open; unused with a capture */
+};
+
+/* The batch has passed message__decode() and lives for the call. Non-zero ends the visit. */
+typedef int (*store_visitor)(const Wire__Batch *batch, void *context);
+
+/*
+ * Visits profile windows by start time, or a capture's chunks by node and then in the order sent.
+ * Holds one batch in memory at a time. Returns the visitor's non-zero result, if any.
+ */
+int store__each_batch(struct store *store, const struct store_selection *selection,
+		      store_visitor visit, void *context);
+
+struct store_rank {
+	int32_t rank;
+	char *node;
+};
+
+struct store_capture {
+	char *id;
+	uint64_t start_ns, end_ns;
+	uint64_t events;
+	uint32_t nodes;
+	uint32_t complete_nodes; /* those whose last chunk, and every one before it, has arrived */
+};
+
+struct store_job {
+	char *name;
+	uint64_t start_ns, end_ns;
+	uint64_t samples;                      /* CPU samples in its profile windows */
+	uint32_t world_size;                   /* as its launcher declared it; 0 if unknown */
+	VECTOR(char *) nodes;                  /* by name */
+	VECTOR(struct store_rank) ranks;       /* by rank; one that moved has a row per node */
+	VECTOR(struct store_capture) captures; /* by start, so the latest is last */
+};
+
+struct store_names {
+	char **items;
+	size_t count, capacity;
+};
+
+/* All jobs' names, the most recently active first. */
+int store__job_names(struct store *store, struct store_names *out);
+void store_names__clear(struct store_names *names);
+
+/* Fills *out, or returns -ENOENT. */
+int store__job(struct store *store, const char *name, struct store_job *out);
+void store_job__clear(struct store_job *job); /* accepts all zeros */
+
+struct store_loss {
+	char *name; /* for loss__describe() */
+	uint64_t count;
+	bool unknown;   /* some source could not count, so `count` is a lower bound */
+	bool node_wide; /* counted for a whole node of the job, so perhaps from another job */
+};
+
+/* Messages that an agent numbered but that are not in the store: lost, or still on their way. */
+struct store_gap {
+	char *node;
+	uint64_t first_sequence, last_sequence;
+};
+
+struct store_losses {
+	VECTOR(struct store_loss) counters; /* summed, by name */
+	VECTOR(struct store_gap) gaps;      /* of the selection's agents, near it in time */
+};
+
+/* What is known to be missing from a selection. */
+int store__losses(struct store *store, const struct store_selection *selection,
+		  struct store_losses *out);
+void store_losses__clear(struct store_losses *losses); /* accepts all zeros */
+
+/* Messages that could not be decoded and were set aside, grouped by reason. */
+struct store_rejection {
+	char *reason;
+	char *origin; /* where the latest one came from */
+	uint64_t count;
+};
+
+struct store_rejections {
+	struct store_rejection *items;
+	size_t count, capacity;
+};
+
+int store__rejections(struct store *store, struct store_rejections *out);
+void store_rejections__clear(struct store_rejections *rejections);
+
+#endif
