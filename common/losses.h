@@ -21,6 +21,8 @@
 	X(MARKS_DROPPED, "marks_dropped", "steps or actions were dropped because a ring was full") \
 	/* Recording and shipping */ \
 	X(EVENTS_DROPPED, "events_dropped", "events were dropped for lack of memory") \
+	X(MESSAGES_DAMAGED, "messages_damaged", "messages were torn or damaged in the spool") \
+	X(MESSAGES_REJECTED, "messages_rejected", "messages were refused by Kafka as too large or invalid") \
 	X(MESSAGES_DROPPED, "messages_dropped", "messages were dropped because the spool was full")
 
 enum loss {
