@@ -7,10 +7,7 @@
 
 #include "agent/profiles/event.h"
 #include "agent/profiles/outbox.h"
-#include "common/losses.h"
-
-/* A count that the source could not take. */
-#define LOSS_UNKNOWN UINT64_MAX
+#include "agent/profiles/tally.h"
 
 struct recorder_listener {
 	void (*on_event)(void *context, const struct event *event);
@@ -29,8 +26,11 @@ void recorder__free(struct recorder *recorder); /* accepts NULL; does not flush 
 
 /* Copies the listener. It stays for the recorder's life. Returns 0 or -ENOMEM. */
 int recorder__listen(struct recorder *recorder, const struct recorder_listener *listener);
-/* From now on, a thread's events that name no action get the one that `find` gives. */
+/* From now on, samples, waits and launches that name no action get the one that `find` gives. */
 void recorder__tag_actions(struct recorder *recorder, action_finder find, void *context);
+/* For device work, which belongs to the action of its launch. NULL without one. */
+const char *recorder__action_at(const struct recorder *recorder, const struct thread *thread,
+				uint64_t time_ns);
 
 /* Never fails: what it cannot keep is counted. */
 void recorder__add(struct recorder *recorder, const struct event *event);
