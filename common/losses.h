@@ -11,6 +11,7 @@
 	X(SAMPLES_DROPPED, "samples_dropped", "CPU samples were dropped because a ring was full") \
 	/* Stacks */ \
 	X(STACKS_TRUNCATED, "stacks_truncated", "stacks did not reach their root") \
+	X(STACKS_DAMAGED, "stacks_damaged", "stacks met a damaged or unreadable file") \
 	/* Python */ \
 	X(PYTHON_STACKS_UNREADABLE, "python_stacks_unreadable", "stacks lack some Python frames") \
 	/* Waits */ \
