@@ -1,0 +1,102 @@
+/* python_records.h - what the Python walker and the agent tell each other. Compiles on both sides.
+ */
+#ifndef LOCKSTEP_PYTHON_RECORDS_H
+#define LOCKSTEP_PYTHON_RECORDS_H
+
+#ifndef __bpf__
+#include <linux/types.h>
+#endif
+
+#define PYTHON_MAX_FRAMES 1024 /* just over CPython's default recursion limit */
+#define PYTHON_KNOWN_CODES 65536
+#define PYTHON_MAX_TEXT_BYTES 1024   /* a longer name or path is cut */
+#define PYTHON_MAX_LINES_BYTES 65536 /* code past this much line table has no line */
+
+/* The frame is the first that one call of the eval loop ran: C code called it. */
+#define PYTHON_FRAME_ENTRY (1U << 31)
+
+struct python_frame {
+	__u64 code;     /* the id of a python_code that was sent earlier; 0 if it could not be */
+	__u32 position; /* the instruction's offset in bytes, or'd with PYTHON_FRAME_ENTRY */
+	__u32 anchor;   /* entry frames: low half of an address in the eval loop's C frame, or 0 */
+};
+
+enum python_stack_flags {
+	PYTHON_STACK_CUT = 1 << 0,        /* there were more than PYTHON_MAX_FRAMES */
+	PYTHON_STACK_DAMAGED = 1 << 1,    /* the walk met memory that is not a frame */
+	PYTHON_STACK_COLLECTING = 1 << 2, /* some thread is in the garbage collector */
+};
+
+/* Only `count` frames, leaf first, are sent. */
+struct python_stack {
+	__u32 count;
+	__u32 flags;
+	struct python_frame frames[PYTHON_MAX_FRAMES];
+};
+
+#define PYTHON_STACK_BYTES(count) (8 + (count) * sizeof(struct python_frame))
+
+struct python_text {
+	__u32 bytes;
+	__u32 character_bytes; /* 1 (Latin-1), 2 or 4 */
+	__u8 data[PYTHON_MAX_TEXT_BYTES];
+};
+
+/* A code object, sent when first met. Its line table follows. */
+struct python_code {
+	__u64 id;
+	__u64 address;
+	__u64 globals;
+	__u32 minor_version;
+	__u32 first_line;
+	__u32 lines_bytes;
+	__u32 padding;
+	struct python_text name, file;
+};
+
+/* Offsets of the fields that the walker reads. Those that a version lacks are 0. */
+struct python_layout {
+	__u32 minor_version;
+	__u16 runtime_interpreters;
+	__u16 interpreter_next, interpreter_threads, interpreter_collecting;
+	__u16 thread_next, thread_interpreter, thread_id, thread_frame, thread_cframe;
+	__u16 cframe_frame, cframe_previous;
+	__u16 frame_previous, frame_code, frame_position, frame_entry, frame_globals;
+	__u16 code_name, code_file, code_lines, code_first_line, code_instructions;
+	__u16 ascii_data, unicode_data;
+	__u16 entry_owner; /* not an offset: the owner of the frames that stand for a C call */
+};
+
+/* A process that runs a known CPython. Addresses are the process's own. */
+struct python_runtime {
+	__u64 runtime;   /* _PyRuntime */
+	__u64 code_type; /* PyCode_Type */
+	__u64 salt;      /* random, so that no process can choose the id of another's code */
+	struct python_layout layout;
+	__u32 padding;
+};
+
+#define PYTHON_WINDOW_BYTES 256
+#define PYTHON_RECENT_CODES 32
+
+/* The walker's variables, which would not fit BPF's stack. Needs no initialisation. */
+struct python_scratch {
+	struct python_runtime target;
+	__u64 thread, interpreter, frame, cframe;
+	__u64 code, globals, hash;
+	__u64 name, file, lines;
+	__u64 hashed_file, file_hash;
+	__u64 text_data;
+	__u32 text_bytes, character_bytes;
+	__u32 first_line, lines_bytes;
+	__u32 count, flags, recent_mask, padding;
+	struct {
+		__u64 address, id;
+	} recent[PYTHON_RECENT_CODES];
+	__u64 window[PYTHON_WINDOW_BYTES / 8 + 1];
+};
+
+_Static_assert(sizeof(struct python_frame) == 16, "no implicit padding");
+_Static_assert(sizeof(struct python_runtime) == 80, "no implicit padding");
+
+#endif
