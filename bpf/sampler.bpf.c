@@ -1,0 +1,28 @@
+/* sampler.bpf.c - takes a CPU sample on each tick of a perf event. */
+#include "bpf/snapshot.h"
+
+static __always_inline int take_sample(void *ctx, __u8 flags)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct record_header record;
+
+	if (!task_in_scope(task))
+		return 0;
+	record__init(&record, RECORD_SAMPLE, task);
+	record.flags = flags;
+	if (snapshot__emit(ctx, &records, SNAPSHOT_IN_SAMPLER, &record, sizeof(record)))
+		counter__add(COUNTER_SAMPLES_DROPPED);
+	return 0;
+}
+
+SEC("perf_event")
+int sample(void *ctx)
+{
+	return take_sample(ctx, 0);
+}
+
+SEC("perf_event")
+int sample_timeline(void *ctx)
+{
+	return take_sample(ctx, RECORD_TIMELINE_ONLY);
+}
