@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "agent/profiles/batch.h"
+#include "common/macros.h"
 #include "common/vector.h"
 
 /* Small enough that encoding one chunk does not keep the agent from its rings for long. */
