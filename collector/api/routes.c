@@ -3,10 +3,13 @@
 
 #include "collector/api/api.h"
 #include "collector/api/jobs.h"
+#include "collector/export/profile_routes.h"
 
 static const struct api_route routes[] = {
 	{ "GET", "/api/v1/jobs", API_RIGHT_READ, api__jobs },
 	{ "GET", "/api/v1/health", API_RIGHT_READ, api__health },
+	{ "GET", "/api/v1/profile", API_RIGHT_READ, api__profile },
+	{ "GET", "/api/v1/diff", API_RIGHT_READ, api__diff },
 };
 
 const struct api_route *api__route(struct api_call *call, const char *method)

@@ -1,0 +1,234 @@
+#include "collector/analysis/catalog.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "common/macros.h"
+#include "common/utf8.h"
+
+_Static_assert(sizeof(struct frame) == 4 * sizeof(char *) + 4 * sizeof(uint32_t),
+	       "a frame is its own key, so it must have no padding");
+
+const struct option_row stack_view_rows[] = {
+	{ "python-only", OPTION_FLAG, offsetof(struct stack_view, python_only),
+	  .help = "Leave out native and kernel frames" },
+	{ "group-unnamed", OPTION_FLAG, offsetof(struct stack_view, group_unnamed),
+	  .help = "Merge frames that have no name by their library" },
+	{ 0 },
+};
+
+void catalog__init(struct catalog *catalog, struct stack_view view)
+{
+	*catalog = (struct catalog){ .view = view, .stacks = TABLE(struct stack) };
+}
+
+void catalog__clear(struct catalog *catalog)
+{
+	table__clear(&catalog->strings);
+	table__clear(&catalog->frames);
+	table__clear(&catalog->stacks);
+	free(catalog->batch_frames);
+	free(catalog->batch_stacks);
+	vector__free(&catalog->scratch);
+}
+
+static const void *intern(struct table *table, const void *key, size_t bytes)
+{
+	void *value = table__get(table, key, bytes);
+
+	return value ? table__key(value) : NULL;
+}
+
+const char *catalog__string(struct catalog *catalog, const char *text)
+{
+	return intern(&catalog->strings, text, strlen(text));
+}
+
+PRINTF(2) static const char *format_label(struct catalog *catalog, const char *format, ...)
+{
+	const char *label;
+	va_list args;
+	char *text;
+	int length;
+
+	va_start(args, format);
+	length = vasprintf(&text, format, args);
+	va_end(args);
+	if (length < 0)
+		return NULL;
+	utf8__make_printable(text);
+	for (char *at = text; *at; at++) {
+		if (*at == ';')
+			*at = ':';
+		/* Readers of collapsed stacks also end a line at U+2028 and U+2029. */
+		else if (!strncmp(at, "\u2028", 3) || !strncmp(at, "\u2029", 3))
+			memset(at, '?', 3);
+	}
+	label = catalog__string(catalog, text);
+	free(text);
+	return label;
+}
+
+const char *catalog__label(struct catalog *catalog, const char *text)
+{
+	return format_label(catalog, "%s", text);
+}
+
+static const struct frame *add_frame(struct catalog *catalog, struct frame *frame)
+{
+	const char *suffix = frame->kind == WIRE__FRAME_KIND__FRAME_KERNEL ? "_[k]" : "";
+
+	if (!frame->name || !frame->file)
+		return NULL;
+	if (frame->kind == WIRE__FRAME_KIND__FRAME_PYTHON) {
+		const char *file = basename(frame->file);
+
+		frame->label = format_label(catalog, "%s (%s:%u)", frame->name, file, frame->line);
+		frame->function =
+			format_label(catalog, "%s (%s:%u)", frame->name, file, frame->first_line);
+	} else {
+		frame->label = format_label(catalog, "%s%s%s", frame->name,
+					    frame->scanned ? "_[s]" : "", suffix);
+		frame->function = format_label(catalog, "%s%s", frame->name, suffix);
+	}
+	if (!frame->label || !frame->function)
+		return NULL;
+	return intern(&catalog->frames, frame, sizeof(*frame));
+}
+
+static const struct frame *add_mark(struct catalog *catalog, const char *name)
+{
+	return add_frame(catalog, &(struct frame){ .name = catalog__string(catalog, name),
+						   .file = catalog__string(catalog, ""),
+						   .kind = WIRE__FRAME_KIND__FRAME_MARK });
+}
+
+static const char *name_by_place(struct catalog *catalog, const Wire__Frame *wire)
+{
+	const char *library = catalog->batch->strings[wire->library];
+
+	if (!library[0])
+		library = wire->kind == WIRE__FRAME_KIND__FRAME_KERNEL ? "[kernel]" : "[anon]";
+	if (catalog->view.group_unnamed)
+		return format_label(catalog, "unk_%s", library);
+	return format_label(catalog, "unk_%s@0x%" PRIx64, library, wire->offset);
+}
+
+static const struct frame *import_frame(struct catalog *catalog, uint32_t index)
+{
+	const Wire__Frame *wire = catalog->batch->frames[index];
+	char **strings = catalog->batch->strings;
+	struct frame frame;
+
+	if (catalog->batch_frames[index])
+		return catalog->batch_frames[index];
+	frame = (struct frame){
+		.name = strings[wire->name][0] ? catalog__string(catalog, strings[wire->name])
+					       : name_by_place(catalog, wire),
+		.file = catalog__string(catalog, strings[wire->file ?: wire->library]),
+		.line = wire->line,
+		.first_line = wire->first_line,
+		.kind = wire->kind,
+		.scanned = wire->scanned,
+	};
+	catalog->batch_frames[index] = add_frame(catalog, &frame);
+	return catalog->batch_frames[index];
+}
+
+static int push(struct catalog *catalog, const struct frame *frame)
+{
+	return frame ? vector__push(&catalog->scratch, frame) : -ENOMEM;
+}
+
+static const struct stack *add_scratch(struct catalog *catalog, bool truncated)
+{
+	size_t depth = catalog->scratch.count;
+	const void *key = depth ? (const void *)catalog->scratch.items : "";
+	struct stack *stack = table__get(&catalog->stacks, key, depth * sizeof(struct frame *));
+
+	if (stack)
+		*stack = (struct stack){ table__key(stack), depth, truncated };
+	return stack;
+}
+
+const struct stack *catalog__extend(struct catalog *catalog, const struct stack *stack,
+				    const char *leaf)
+{
+	if (!stack || (stack->depth && !strcmp(stack->frames[stack->depth - 1]->name, leaf)))
+		return stack;
+	catalog->scratch.count = 0;
+	for (size_t i = 0; i < stack->depth; i++)
+		if (push(catalog, stack->frames[i]))
+			return NULL;
+	return push(catalog, add_mark(catalog, leaf)) ? NULL
+						      : add_scratch(catalog, stack->truncated);
+}
+
+const struct stack *catalog__nonempty(struct catalog *catalog, const struct stack *stack)
+{
+	if (!stack || stack->depth)
+		return stack;
+	return catalog__extend(catalog, stack,
+			       catalog->view.python_only ? "[no Python frames]" : "[no stack]");
+}
+
+int catalog__enter(struct catalog *catalog, const Wire__Batch *batch)
+{
+	free(catalog->batch_frames);
+	free(catalog->batch_stacks);
+	catalog->batch = batch;
+	catalog->batch_frames = calloc(batch->n_frames + 1, sizeof(struct frame *));
+	catalog->batch_stacks = calloc(batch->n_stacks + 1, sizeof(struct stack *));
+	return catalog->batch_frames && catalog->batch_stacks ? 0 : -ENOMEM;
+}
+
+static int push_viewed(struct catalog *catalog, uint32_t index)
+{
+	const Wire__Frame *wire = catalog->batch->frames[index];
+	size_t depth = catalog->scratch.count;
+	const struct frame *frame;
+
+	if (catalog->view.python_only && wire->kind != WIRE__FRAME_KIND__FRAME_PYTHON &&
+	    wire->kind != WIRE__FRAME_KIND__FRAME_MARK)
+		return 0;
+	frame = import_frame(catalog, index);
+	if (frame && catalog->view.group_unnamed && !wire->name && depth &&
+	    catalog->scratch.items[depth - 1]->function == frame->function)
+		return 0;
+	return push(catalog, frame);
+}
+
+const struct stack *catalog__stack(struct catalog *catalog, uint32_t index)
+{
+	const Wire__Stack *wire = catalog->batch->stacks[index];
+
+	if (catalog->batch_stacks[index])
+		return catalog->batch_stacks[index];
+	catalog->scratch.count = 0;
+	if (wire->truncated && push(catalog, add_mark(catalog, MARK_TRUNCATED)))
+		return NULL;
+	for (size_t i = 0; i < wire->n_frames; i++)
+		if (push_viewed(catalog, wire->frames[i]))
+			return NULL;
+	catalog->batch_stacks[index] = add_scratch(catalog, wire->truncated);
+	return catalog->batch_stacks[index];
+}
+
+const char *catalog__thread(struct catalog *catalog, uint32_t index)
+{
+	const Wire__Batch *batch = catalog->batch;
+	const Wire__Thread *thread = batch->threads[index];
+	const char *name = batch->strings[thread->name ?: batch->processes[thread->process]->name];
+
+	return catalog__label(catalog, name[0] ? name : "[unnamed]");
+}
+
+const struct frame *stack__python_leaf(const struct stack *stack)
+{
+	for (size_t i = stack->depth; i--;)
+		if (stack->frames[i]->kind == WIRE__FRAME_KIND__FRAME_PYTHON)
+			return stack->frames[i];
+	return NULL;
+}

@@ -1,0 +1,234 @@
+#include "collector/analysis/profile.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/macros.h"
+
+#define LARGEST_VALUE 0x1p62
+
+const char *const profile_type_names[] = { "cpu", "offcpu", "gpu", "launch", NULL };
+
+static bool type_has_kind(enum profile_type type, Wire__Kind kind)
+{
+	switch (kind) {
+	case WIRE__KIND__KIND_SAMPLE:
+		return type == PROFILE_CPU;
+	case WIRE__KIND__KIND_BLOCKED:
+	case WIRE__KIND__KIND_RUNNABLE:
+		return type == PROFILE_OFFCPU;
+	case WIRE__KIND__KIND_KERNEL:
+	case WIRE__KIND__KIND_COPY:
+	case WIRE__KIND__KIND_MEMSET:
+		return type == PROFILE_GPU;
+	case WIRE__KIND__KIND_LAUNCH:
+		return type == PROFILE_LAUNCH;
+	default:
+		return false;
+	}
+}
+
+static struct profile_source *get_source(struct profile *profile, const Wire__Process *process)
+{
+	const char *node = catalog__label(profile->catalog, profile->catalog->batch->node);
+	int32_t rank = MAX(process->rank, -1);
+	bool helper = process->helper && rank >= 0;
+	uint64_t key[] = { (uintptr_t)node, (uint64_t)rank, helper };
+	struct profile_source *source =
+		node ? table__get(&profile->sources, key, sizeof(key)) : NULL;
+
+	if (source) {
+		source->node = node;
+		source->rank = rank;
+		source->helper = helper;
+	}
+	return source;
+}
+
+static void add_amount(const struct profile *profile, const Wire__Total *total,
+		       struct profile_amount *sum)
+{
+	double events = profile->type == PROFILE_CPU ? (double)total->count : total->weight;
+
+	sum->value += profile__is_time(profile) ? total->duration_ns : events;
+	sum->events += events;
+	sum->time_ns += total->duration_ns;
+	if (total->kind == WIRE__KIND__KIND_RUNNABLE)
+		sum->runnable += total->duration_ns;
+}
+
+static const struct stack *get_stack(struct profile *profile, const Wire__Total *total)
+{
+	struct catalog *catalog = profile->catalog;
+	const struct stack *stack = catalog__stack(catalog, total->stack);
+	const char *name = catalog->batch->strings[total->name];
+
+	if (total->kind == WIRE__KIND__KIND_RUNNABLE)
+		return catalog__extend(catalog, stack, MARK_RUNNABLE);
+	if (profile->type == PROFILE_GPU)
+		return catalog__extend(catalog, stack, name[0] ? name : "[unnamed]");
+	if (profile->type == PROFILE_LAUNCH && name[0])
+		return catalog__extend(catalog, stack, name);
+	return stack;
+}
+
+static int add_row(struct profile *profile, const Wire__Process *process, const Wire__Total *total)
+{
+	struct profile_source *source = get_source(profile, process);
+	const char *thread = catalog__thread(profile->catalog, total->thread);
+	const struct stack *stack = get_stack(profile, total);
+	const void *key[] = { source, thread, stack };
+	struct profile_row *row;
+
+	if (!source || !thread || !stack)
+		return -ENOMEM;
+	row = table__get(&profile->rows, key, sizeof(key));
+	if (!row)
+		return -ENOMEM;
+	row->source = source;
+	row->thread = thread;
+	row->stack = stack;
+	add_amount(profile, total, &row->amount);
+	add_amount(profile, total, &source->amount);
+	add_amount(profile, total, &profile->total);
+	return 0;
+}
+
+static int add_window(struct profile *profile, const Wire__Process *process,
+		      const Wire__Total *total)
+{
+	struct profile_source *source = get_source(profile, process);
+
+	if (!source)
+		return -ENOMEM;
+	source->traced_ns += (double)total->seen_ns;
+	source->present_ns += total->duration_ns;
+	return 0;
+}
+
+static int add_action(struct profile *profile, const char *name, const Wire__Total *total)
+{
+	struct profile_action *action = table__get(&profile->actions, name, strlen(name));
+
+	if (!action)
+		return -ENOMEM;
+	action->name = catalog__label(profile->catalog, name);
+	action->count += total->weight;
+	action->time_ns += total->duration_ns;
+	return action->name ? 0 : -ENOMEM;
+}
+
+static int add_total(struct profile *profile, const Wire__Batch *batch, const Wire__Total *total)
+{
+	const Wire__Process *process = batch->processes[batch->threads[total->thread]->process];
+	const struct profile_filter *filter = &profile->filter;
+	bool is_action = total->kind == WIRE__KIND__KIND_ACTION;
+	const char *action = batch->strings[is_action ? total->name : total->action];
+
+	if (filter->rank >= 0 && process->rank != filter->rank)
+		return 0;
+	if (total->kind == WIRE__KIND__KIND_GPU_WINDOW &&
+	    (profile->type == PROFILE_GPU || profile->type == PROFILE_LAUNCH))
+		return add_window(profile, process, total);
+	if (filter->action && strcmp(action, filter->action) != 0)
+		return 0;
+	profile->saw_action = true;
+	if (is_action)
+		return add_action(profile, action, total);
+	if (total->kind == WIRE__KIND__KIND_STEP) {
+		profile->steps.count += total->weight;
+		profile->steps.time_ns += total->duration_ns;
+	}
+	return type_has_kind(profile->type, total->kind) ? add_row(profile, process, total) : 0;
+}
+
+static int add_batch(const Wire__Batch *batch, void *context)
+{
+	struct profile *profile = context;
+	int err;
+
+	if (!batch->profile ||
+	    (profile->filter.node && strcmp(batch->node, profile->filter.node) != 0))
+		return 0;
+	if (!profile->start_ns || batch->start_ns < profile->start_ns)
+		profile->start_ns = batch->start_ns;
+	profile->end_ns = MAX(profile->end_ns, batch->end_ns);
+	err = catalog__enter(profile->catalog, batch);
+	for (size_t i = 0; !err && i < batch->profile->n_totals; i++)
+		err = add_total(profile, batch, batch->profile->totals[i]);
+	return err;
+}
+
+static int compare_sources(const void *left, const void *right)
+{
+	const struct profile_source *a = *(void *const *)left, *b = *(void *const *)right;
+
+	/* As unsigned, "no rank" comes last. */
+	return COMPARE((uint32_t)a->rank, (uint32_t)b->rank)
+		       ?: COMPARE(a->helper, b->helper) ?: strcmp(a->node, b->node);
+}
+
+static int compare_actions(const void *left, const void *right)
+{
+	const struct profile_action *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return COMPARE(b->time_ns, a->time_ns) ?: strcmp(a->name, b->name);
+}
+
+static bool has_scanned_frame(const struct stack *stack)
+{
+	for (size_t i = 0; i < stack->depth; i++)
+		if (stack->frames[i]->scanned)
+			return true;
+	return false;
+}
+
+int profile__load(struct store *store, struct catalog *catalog, enum profile_type type,
+		  const struct profile_filter *filter, struct profile *out)
+{
+	struct store_selection selection = { filter->job, NULL, filter->from_ns, filter->to_ns };
+	int err;
+
+	*out = (struct profile){
+		.type = type,
+		.filter = *filter,
+		.catalog = catalog,
+		.rows = TABLE(struct profile_row),
+		.sources = TABLE(struct profile_source),
+		.actions = TABLE(struct profile_action),
+	};
+	err = store__each_batch(store, &selection, add_batch, out);
+	if (err)
+		return err;
+	table__sort(&out->sources, compare_sources);
+	table__sort(&out->actions, compare_actions);
+	table__each(struct profile_row, row, &out->rows) {
+		out->truncated += row->stack->truncated ? row->amount.value : 0;
+		out->scanned += has_scanned_frame(row->stack) ? row->amount.value : 0;
+	}
+	return 0;
+}
+
+void profile__clear(struct profile *profile)
+{
+	table__clear(&profile->rows);
+	table__clear(&profile->sources);
+	table__clear(&profile->actions);
+}
+
+bool profile__is_time(const struct profile *profile)
+{
+	return profile->type == PROFILE_OFFCPU || profile->type == PROFILE_GPU;
+}
+
+double profile__count_scale(const struct profile *profile)
+{
+	return profile__is_time(profile) ? 1.0 / NS_PER_US : 1;
+}
+
+int64_t profile__round(double value)
+{
+	return llround(fmin(value, LARGEST_VALUE));
+}

@@ -1,0 +1,80 @@
+/* profile.h - one type of a job's totals, summed over its windows. One thread per profile. */
+#ifndef LOCKSTEP_PROFILE_H
+#define LOCKSTEP_PROFILE_H
+
+#include "collector/analysis/catalog.h"
+#include "collector/store/store.h"
+
+enum profile_type {
+	PROFILE_CPU,    /* values are samples */
+	PROFILE_OFFCPU, /* nanoseconds; time spent waiting for a CPU ends in MARK_RUNNABLE */
+	PROFILE_GPU,    /* nanoseconds; the leaf is the kernel, copy or memset */
+	PROFILE_LAUNCH, /* launches; the leaf is the API */
+};
+
+extern const char *const profile_type_names[]; /* ends in NULL */
+
+struct profile_filter {
+	const char *job;
+	int64_t rank;       /* negative for all; a rank includes its helper processes */
+	const char *node;   /* NULL for all */
+	const char *action; /* likewise */
+	uint64_t from_ns, to_ns;
+};
+
+struct profile_amount {
+	double value;    /* in the type's unit */
+	double runnable; /* the part of `value` that is under MARK_RUNNABLE */
+	double events;   /* samples, waits, launches or device activities */
+	double time_ns;
+};
+
+/* One rank's own processes, or its helpers, on one node. */
+struct profile_source {
+	const char *node;
+	int32_t rank; /* -1 without one */
+	bool helper;
+	struct profile_amount amount;
+	double traced_ns, present_ns; /* GPU windows, and the time that they stand for */
+};
+
+struct profile_row {
+	const struct profile_source *source;
+	const char *thread; /* a label */
+	const struct stack *stack;
+	struct profile_amount amount;
+};
+
+struct profile_action {
+	const char *name; /* a label */
+	double count, time_ns;
+};
+
+struct profile {
+	enum profile_type type;
+	struct profile_filter filter;
+	struct catalog *catalog;
+
+	struct table rows;    /* of struct profile_row */
+	struct table sources; /* of struct profile_source, by rank */
+	struct table actions; /* of struct profile_action, the longest first */
+	struct profile_action steps;
+	struct profile_amount total;
+	double truncated;          /* the value of stacks that did not reach their root */
+	double scanned;            /* and of those with a frame found by scanning */
+	uint64_t start_ns, end_ns; /* of the windows that were read; 0 without one */
+	bool saw_action;           /* the one in the filter */
+};
+
+/* Keeps the catalog and the filter's strings. Clear *out whatever it returns: 0 or -errno. */
+int profile__load(struct store *store, struct catalog *catalog, enum profile_type type,
+		  const struct profile_filter *filter, struct profile *out);
+void profile__clear(struct profile *profile); /* accepts all zeros */
+
+bool profile__is_time(const struct profile *profile); /* whether values are nanoseconds */
+/* The factor from values to the counts of the collapsed format. */
+double profile__count_scale(const struct profile *profile);
+/* A sum that was estimated from weights, as a whole number that cannot overflow. */
+int64_t profile__round(double value);
+
+#endif

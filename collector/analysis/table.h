@@ -1,0 +1,41 @@
+/*
+ * table.h - numbers distinct keys from 0 in the order they come, and keeps a value with each.
+ * Keys are compared as bytes, so a struct used as one must have no padding. Keys and values never
+ * move. A table that is zero but for `value_bytes` is empty. One thread per table.
+ */
+#ifndef LOCKSTEP_TABLE_H
+#define LOCKSTEP_TABLE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "common/vector.h"
+
+struct table_entry;
+
+struct table {
+	size_t value_bytes;
+	struct table_entry *index;
+	VECTOR(void *) values; /* by number; the owner may sort them once it no longer adds */
+};
+
+#define TABLE(value_type) ((struct table){ .value_bytes = sizeof(value_type) })
+
+/* The key's value, which is all zeros at first. NULL when out of memory. */
+void *table__get(struct table *table, const void *key, size_t key_bytes);
+void *table__find(const struct table *table, const void *key, size_t key_bytes); /* or NULL */
+void table__clear(struct table *table);
+/* `compare` gets pointers to value pointers. Changes the order of `values`, not the numbers. */
+void table__sort(struct table *table, int (*compare)(const void *, const void *));
+
+/* Of a value that a table returned. The key is followed by a NUL. */
+const void *table__key(const void *value);
+uint32_t table__number(const void *value);
+
+/* Visits the values in order. `continue` works in the body; `break` does not. */
+#define table__each(type, item, table)                                                             \
+	for (size_t item##_at = 0; item##_at < (table)->values.count; item##_at++)                 \
+		for (__typeof__(type) *(item) = (table)->values.items[item##_at]; (item);          \
+		     (item) = NULL)
+
+#endif

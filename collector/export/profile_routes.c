@@ -1,0 +1,273 @@
+#include "collector/export/profile_routes.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "collector/export/collapsed.h"
+#include "collector/export/text.h"
+#include "collector/export/wording.h"
+
+#define FIELD(name) offsetof(struct profile_query, name)
+#define PLAIN_TEXT "text/plain; charset=utf-8"
+
+static const char *const grain_names[] = { "line", "function", NULL };
+static const char *const format_names[] = { "text", "collapsed", "svg", "pprof", "pstats", NULL };
+static const char *const diff_format_names[] = { "text", "collapsed", "svg", NULL };
+
+const struct option_row profile_query_rows[] = {
+	{ "type", OPTION_CHOICE, FIELD(type), NULL, "cpu", "What to add up",
+	  .choices = profile_type_names },
+	{ "rank", OPTION_INTEGER, FIELD(filter.rank), "N", NULL,
+	  "Only this rank, with its helper processes", .max = INT32_MAX },
+	{ "node", OPTION_STRING, FIELD(filter.node), "NAME", .help = "Only this node" },
+	{ "action", OPTION_STRING, FIELD(filter.action), "NAME",
+	  .help = "Only what happened in this named action" },
+	{ "from", OPTION_TIME, FIELD(filter.from_ns), "TIME",
+	  .help = "Only windows that end after this time, such as -5m" },
+	{ "to", OPTION_TIME, FIELD(filter.to_ns), "TIME",
+	  .help = "Only windows that start before this time" },
+	{ "limit", OPTION_STRING, FIELD(limit), "ROWS|FRACTION", "30",
+	  .help = "Length of a text table, such as 50, 0.1 or 100%" },
+	{ "by", OPTION_CHOICE, FIELD(grain), NULL, "line", "What a Python row of a text table is",
+	  .choices = grain_names },
+	{ 0 },
+};
+
+const struct option_row profile_format_rows[] = {
+	{ "format", OPTION_CHOICE, FIELD(format), NULL, NULL,
+	  "The output's format (default by the file's extension, or text)",
+	  .choices = format_names },
+	{ 0 },
+};
+
+const struct option_row diff_rows[] = {
+	{ "vs-rank", OPTION_INTEGER, FIELD(versus.rank), "N", NULL, "The second side's rank",
+	  .max = INT32_MAX },
+	{ "vs-node", OPTION_STRING, FIELD(versus.node), "NAME", .help = "The second side's node" },
+	{ "vs-action", OPTION_STRING, FIELD(versus.action), "NAME",
+	  .help = "The second side's action" },
+	{ "vs-from", OPTION_TIME, FIELD(versus.from_ns), "TIME",
+	  .help = "The second side's start" },
+	{ "vs-to", OPTION_TIME, FIELD(versus.to_ns), "TIME", .help = "The second side's end" },
+	{ "format", OPTION_CHOICE, FIELD(format), NULL, NULL,
+	  "The output's format (default by the file's extension, or text)",
+	  .choices = diff_format_names },
+	{ 0 },
+};
+
+/* The command line gives these as arguments. */
+static const struct option_row job_rows[] = {
+	{ "job", OPTION_STRING, .offset = FIELD(filter.job) },
+	{ 0 },
+};
+static const struct option_row versus_job_rows[] = {
+	{ "job", OPTION_STRING, .offset = FIELD(filter.job) },
+	{ "vs-job", OPTION_STRING, .offset = FIELD(versus.job) },
+	{ 0 },
+};
+
+int api__check_rank(struct api_call *call, const struct store_job *job, int64_t rank)
+{
+	if (rank < 0)
+		return 0;
+	vector__each(known, &job->ranks)
+		if (known->rank == rank)
+			return 0;
+	if (!job->ranks.count)
+		return api__fail(call, API_NOT_FOUND, "job '%s' has no ranks; leave out --rank",
+				 job->name);
+	return api__fail(call, API_NOT_FOUND,
+			 "job '%s' has no rank %" PRId64
+			 "; its lowest is %d and its highest %d (see 'lockstep jobs')",
+			 job->name, rank, job->ranks.items[0].rank,
+			 job->ranks.items[job->ranks.count - 1].rank);
+}
+
+static int check_node(struct api_call *call, const struct store_job *job, const char *node)
+{
+	if (!node)
+		return 0;
+	vector__each(known, &job->nodes)
+		if (!strcmp(*known, node))
+			return 0;
+	return api__fail(
+		call, API_NOT_FOUND,
+		"job '%s' did not run on node '%s'; 'lockstep jobs --json' lists its nodes",
+		job->name, node);
+}
+
+static struct store_selection selection_of(const struct profile_filter *filter)
+{
+	return (struct store_selection){ filter->job, NULL, filter->from_ns, filter->to_ns };
+}
+
+static const char *explain_emptiness(const struct profile *profile)
+{
+	static const char *const reasons[] = {
+		[PROFILE_CPU] = "it ran on a CPU too briefly to be sampled",
+		[PROFILE_OFFCPU] = "no waits were recorded",
+		[PROFILE_GPU] = "device times need liblockstep.so in the job, which 'lockstep run' "
+				"or CUDA_INJECTION64_PATH loads; --type launch works without it",
+		[PROFILE_LAUNCH] = "no CUDA launch fell into a traced window",
+	};
+
+	return profile->end_ns ? reasons[profile->type]
+			       : "it has no window in this time range; see 'lockstep jobs'";
+}
+
+static int load(struct api_call *call, struct catalog *catalog, enum profile_type type,
+		const struct profile_filter *filter, struct profile *out)
+{
+	struct store_job job = { 0 };
+	int err;
+
+	if (filter->to_ns && filter->from_ns >= filter->to_ns)
+		return api__fail(call, API_BAD_REQUEST, "--from must be earlier than --to");
+	err = api__find_job(call, filter->job, &job) ?: api__check_rank(call, &job, filter->rank)
+			?: check_node(call, &job, filter->node)
+			?: profile__load(call->store, catalog, type, filter, out);
+	store_job__clear(&job);
+	if (err)
+		return err;
+	if (filter->action && !out->saw_action && out->end_ns)
+		return api__fail(call, API_NOT_FOUND,
+				 "there is no action '%s' in this part of job '%s'; "
+				 "the text profile without --action lists the actions",
+				 filter->action, filter->job);
+	if (!out->rows.values.count)
+		api__note(call, "the %s profile of %s is empty: %s", profile_type_names[type],
+			  wording__selection(out).text, explain_emptiness(out));
+	return 0;
+}
+
+static int parse(struct api_call *call, struct profile_query *query, const struct option_row *jobs,
+		 const struct option_row *own, struct text_options *text)
+{
+	const struct option_group groups[] = {
+		{ jobs, query },
+		{ profile_query_rows, query },
+		{ stack_view_rows, &query->view },
+		{ own, query },
+		{ 0 },
+	};
+	int err = api__parse(call, groups);
+
+	if (err)
+		return err;
+	text->grain = query->grain;
+	if (text_limit__parse(query->limit, &text->limit))
+		return api__fail(
+			call, API_BAD_REQUEST,
+			"--limit takes a number of rows, or a fraction such as 0.1 or 10%%, "
+			"not '%s'",
+			query->limit);
+	return 0;
+}
+
+static int write_text(struct api_call *call, const struct profile *profile,
+		      const struct text_options *text)
+{
+	struct store_selection selection = selection_of(&profile->filter);
+	struct store_losses losses = { 0 };
+	int err = store__losses(call->store, &selection, &losses)
+			  ?: text__write_profile(profile, &losses, text, call->out);
+
+	store_losses__clear(&losses);
+	return err;
+}
+
+static int write_profile(struct api_call *call, enum profile_format format,
+			 const struct profile *profile, const struct profile *base,
+			 const struct text_options *text)
+{
+	call->content_type = PLAIN_TEXT;
+	switch (format) {
+	case FORMAT_COLLAPSED:
+		return collapsed__write(profile, base, call->out);
+	default:
+		return base ? text__write_diff(base, profile, text, call->out)
+			    : write_text(call, profile, text);
+	}
+}
+
+static int note_losses(struct api_call *call, const struct profile_filter *filter)
+{
+	struct store_selection selection = selection_of(filter);
+
+	return api__note_losses(call, &selection);
+}
+
+int api__profile(struct api_call *call)
+{
+	struct profile_query query = PROFILE_QUERY_INIT;
+	struct profile profile = { 0 };
+	struct text_options text;
+	struct catalog catalog;
+	int err = parse(call, &query, job_rows, profile_format_rows, &text);
+
+	if (err)
+		return err;
+	catalog__init(&catalog, query.view);
+	err = load(call, &catalog, query.type, &query.filter, &profile);
+	if (!err && query.format > FORMAT_TEXT) /* the text has its losses in it */
+		err = note_losses(call, &query.filter);
+	if (!err)
+		err = write_profile(call, query.format, &profile, NULL, &text);
+	profile__clear(&profile);
+	catalog__clear(&catalog);
+	return err;
+}
+
+/* Completes the second side from the first. Returns whether the second side was named at all. */
+static bool complete_versus(struct profile_query *query)
+{
+	const struct profile_filter *first = &query->filter;
+	struct profile_filter *second = &query->versus;
+	bool has_period = second->from_ns || second->to_ns;
+	bool named =
+		has_period || second->job || second->rank >= 0 || second->node || second->action;
+
+	second->job = second->job ?: first->job;
+	second->node = second->node ?: first->node;
+	second->action = second->action ?: first->action;
+	if (second->rank < 0)
+		second->rank = first->rank;
+	if (!has_period) {
+		second->from_ns = first->from_ns;
+		second->to_ns = first->to_ns;
+	}
+	return named;
+}
+
+static bool is_same_selection(const struct profile_filter *a, const struct profile_filter *b)
+{
+	return !strcmp(a->job, b->job) && a->from_ns == b->from_ns && a->to_ns == b->to_ns;
+}
+
+int api__diff(struct api_call *call)
+{
+	struct profile_query query = PROFILE_QUERY_INIT;
+	struct profile base = { 0 }, other = { 0 };
+	struct text_options text;
+	struct catalog catalog;
+	int err = parse(call, &query, versus_job_rows, diff_rows, &text);
+
+	if (err)
+		return err;
+	if (!complete_versus(&query))
+		return api__fail(call, API_BAD_REQUEST,
+				 "there is nothing to compare with; name a second job, or give "
+				 "--vs-rank, --vs-node, --vs-action, --vs-from or --vs-to");
+	catalog__init(&catalog, query.view);
+	err = load(call, &catalog, query.type, &query.filter, &base)
+		      ?: load(call, &catalog, query.type, &query.versus, &other)
+		      ?: note_losses(call, &query.filter);
+	if (!err && !is_same_selection(&query.filter, &query.versus))
+		err = note_losses(call, &query.versus);
+	if (!err)
+		err = write_profile(call, query.format, &other, &base, &text);
+	profile__clear(&base);
+	profile__clear(&other);
+	catalog__clear(&catalog);
+	return err;
+}

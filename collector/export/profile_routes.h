@@ -1,0 +1,39 @@
+/* profile_routes.h - /api/v1/profile and /api/v1/diff, with the tables that the CLI shares. */
+#ifndef LOCKSTEP_PROFILE_ROUTES_H
+#define LOCKSTEP_PROFILE_ROUTES_H
+
+#include "collector/analysis/profile.h"
+#include "collector/api/api.h"
+
+enum profile_format {
+	FORMAT_UNSET = -1, /* text */
+	FORMAT_TEXT,
+	FORMAT_COLLAPSED,
+	FORMAT_SVG,
+	FORMAT_PPROF, /* from here on, binary and not for a diff */
+	FORMAT_PSTATS,
+};
+
+struct profile_query {
+	struct profile_filter filter;
+	struct profile_filter versus; /* a diff's second side; what is unset is as in `filter` */
+	struct stack_view view;
+	int type, format, grain;
+	const char *limit;
+};
+
+#define PROFILE_QUERY_INIT                                                                         \
+	{                                                                                          \
+		.filter.rank = -1, .versus.rank = -1, .format = FORMAT_UNSET                       \
+	}
+
+/* Each is for a struct profile_query: what both routes take, and what each adds. */
+extern const struct option_row profile_query_rows[], profile_format_rows[], diff_rows[];
+
+int api__profile(struct api_call *call);
+int api__diff(struct api_call *call);
+
+/* Refuses a rank that the job does not have, and says which it has. A negative one passes. */
+int api__check_rank(struct api_call *call, const struct store_job *job, int64_t rank);
+
+#endif
