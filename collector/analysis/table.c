@@ -2,11 +2,8 @@
 
 #include <stdalign.h>
 #include <string.h>
-#include <xxhash.h>
 
-#define HASH_NONFATAL_OOM 1
-#define HASH_FUNCTION(key, bytes, hash) ((hash) = (unsigned)XXH3_64bits(key, bytes))
-#include <uthash.h>
+#include "common/hash.h"
 
 struct table_entry {
 	UT_hash_handle hh;
