@@ -33,6 +33,9 @@ int kafka__configure(const struct kafka_options *options, const char *const *def
 /* Always takes `conf`. End *out with rd_kafka_destroy(). Returns 0, or -EINVAL after logging. */
 int kafka__start(rd_kafka_type_t type, rd_kafka_conf_t *conf, rd_kafka_t **out);
 
+/* The error callback that kafka__configure() sets, for a caller's own callback to pass on to. */
+void kafka__report_error(rd_kafka_t *client, int error, const char *reason, void *opaque);
+
 /* Writes "PREFIX.SUFFIX" and returns `name`. */
 const char *kafka__topic_name(const struct kafka_options *options, enum topic topic,
 			      char name[KAFKA_TOPIC_BYTES]);

@@ -1,6 +1,7 @@
 /*
  * shipper.h - takes the agent's messages into the spool and, on a thread of its own, from there to
- * Kafka. Without brokers it only spools, and the collector reads the spool. Call it from one thread.
+ * Kafka. Without brokers it only spools, and the collector reads the spool. Call it from one
+ * thread.
  */
 #ifndef LOCKSTEP_SHIPPER_H
 #define LOCKSTEP_SHIPPER_H
@@ -12,7 +13,7 @@ struct shipper_options {
 	const char *data_dir;
 	uint64_t spool_bytes;
 	const struct kafka_options *kafka; /* must outlive the shipper */
-	uint64_t flush_ns; /* how long shipper__free() waits for the broker; 0 means 10 s */
+	uint64_t flush_ns; /* how long shipper__free() waits for the broker; 0 means 20 s */
 };
 
 struct shipper;
@@ -22,7 +23,10 @@ struct shipper;
  * -errno after logging the cause. The caller owns *out, set only on success.
  */
 int shipper__new(const struct shipper_options *options, struct shipper **out);
-/* Sends what it can within flush_ns; the rest stays in the spool for the next run. Accepts NULL. */
+/*
+ * Sends what it can within flush_ns, or within 3 s while no broker is reachable. The rest stays in
+ * the spool for the next run. Accepts NULL.
+ */
 void shipper__free(struct shipper *shipper);
 
 /*
