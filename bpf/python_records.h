@@ -36,22 +36,21 @@ struct python_stack {
 
 #define PYTHON_STACK_BYTES(count) (8 + (count) * sizeof(struct python_frame))
 
-struct python_text {
-	__u32 bytes;
-	__u32 character_bytes; /* 1 (Latin-1), 2 or 4 */
-	__u8 data[PYTHON_MAX_TEXT_BYTES];
+/* Where something lies in a code record. */
+struct python_span {
+	__u32 offset, bytes;
+	__u32 character_bytes; /* text: 1 (Latin-1), 2 or 4 */
 };
 
-/* A code object, sent when first met. Its line table follows. */
+/* A code object, sent when first met. What its spans point to follows. */
 struct python_code {
 	__u64 id;
 	__u64 address;
-	__u64 globals;
+	__u64 globals; /* of the frame that ran it */
 	__u32 minor_version;
 	__u32 first_line;
-	__u32 lines_bytes;
+	struct python_span name, file, lines;
 	__u32 padding;
-	struct python_text name, file;
 };
 
 /* Offsets of the fields that the walker reads. Those that a version lacks are 0. */
@@ -59,13 +58,29 @@ struct python_layout {
 	__u32 minor_version;
 	__u16 runtime_interpreters;
 	__u16 interpreter_next, interpreter_threads, interpreter_collecting;
-	__u16 thread_next, thread_interpreter, thread_id, thread_frame, thread_cframe;
+	__u16 thread_next, thread_interpreter, thread_id;
+	__u16 thread_frame; /* in 3.11 and 3.12 it leads to a _PyCFrame */
 	__u16 cframe_frame, cframe_previous;
-	__u16 frame_previous, frame_code, frame_position, frame_entry, frame_globals;
+	__u16 frame_previous, frame_code, frame_position, frame_owner, frame_globals;
 	__u16 code_name, code_file, code_lines, code_first_line, code_instructions;
 	__u16 ascii_data, unicode_data;
-	__u16 entry_owner; /* not an offset: the owner of the frames that stand for a C call */
 };
+
+/* What all versions have in common. */
+#define PYTHON_OBJECT_TYPE 8
+#define PYTHON_OBJECT_SIZE 16 /* the length of a bytes, a str or a tuple */
+#define PYTHON_BYTES_DATA 32
+#define PYTHON_STR_STATE 32
+#define PYTHON_STR_KIND(state) ((state) >> 2 & 7)
+#define PYTHON_STR_COMPACT (1 << 5)
+#define PYTHON_STR_ASCII (1 << 6)
+#define PYTHON_OWNER_C 3 /* from 3.12, frames of this owner and above stand for a call from C */
+/* How much of each struct holds all of the fields that are read. */
+#define PYTHON_THREAD_BYTES 184
+#define PYTHON_CFRAME_BYTES 24
+#define PYTHON_FRAME_BYTES(minor_version)                                                          \
+	((minor_version) < 11 ? 112 : (minor_version) < 14 ? 72 : 80)
+#define PYTHON_CODE_BYTES 144
 
 /* A process that runs a known CPython. Addresses are the process's own. */
 struct python_runtime {
@@ -73,30 +88,38 @@ struct python_runtime {
 	__u64 code_type; /* PyCode_Type */
 	__u64 salt;      /* random, so that no process can choose the id of another's code */
 	struct python_layout layout;
-	__u32 padding;
 };
 
 #define PYTHON_WINDOW_BYTES 256
 #define PYTHON_RECENT_CODES 32
 
+/* The contents of a str or a bytes in the process. */
+struct python_contents {
+	__u64 object, data, hash;
+	__u32 bytes, character_bytes;
+};
+
 /* The walker's variables, which would not fit BPF's stack. Needs no initialisation. */
 struct python_scratch {
 	struct python_runtime target;
-	__u64 thread, interpreter, frame, cframe;
-	__u64 code, globals, hash;
-	__u64 name, file, lines;
-	__u64 hashed_file, file_hash;
-	__u64 text_data;
-	__u32 text_bytes, character_bytes;
-	__u32 first_line, lines_bytes;
-	__u32 count, flags, recent_mask, padding;
+	__u64 thread, interpreter, frame;
+	__u64 cframe, outer_cframe,
+		next_cframe; /* from the current call of the eval loop outward */
+	__u64 outer_frame;
+	__u64 code, globals, id;
+	struct python_contents contents[3]; /* of the code: name, file and line table */
+	__u64 hash, hash_address;
+	__u32 hash_start, hash_end;
+	__u32 first_line, position;
+	__u32 recent_mask, padding;
 	struct {
 		__u64 address, id;
 	} recent[PYTHON_RECENT_CODES];
-	__u64 window[PYTHON_WINDOW_BYTES / 8 + 1];
+	__u64 window[PYTHON_WINDOW_BYTES / 8];
 };
 
 _Static_assert(sizeof(struct python_frame) == 16, "no implicit padding");
-_Static_assert(sizeof(struct python_runtime) == 80, "no implicit padding");
+_Static_assert(sizeof(struct python_code) == 72, "no implicit padding");
+_Static_assert(sizeof(struct python_runtime) == 72, "no implicit padding");
 
 #endif

@@ -45,7 +45,7 @@ _Static_assert(sizeof(struct record_header) == 40, "no hidden padding");
 
 #define SNAPSHOT_MAX_KERNEL_FRAMES 64
 #define SNAPSHOT_MAX_STACK_BYTES (128 * 1024)
-#define SNAPSHOT_MAX_PYTHON_BYTES (16 * 1024)
+#define SNAPSHOT_MAX_PYTHON_BYTES (17 * 1024)
 
 enum snapshot_flags {
 	SNAPSHOT_NO_USER = 1 << 0,     /* in exec or exit: no registers, stack or Python area */

@@ -1,5 +1,6 @@
 /* snapshot.bpf.c - copies the current thread's registers and stacks into a ring. */
 #include "bpf/snapshot.h"
+#include "bpf/python.h"
 #include "bpf/registers_x86_64.h"
 
 /* A stack's top that is further away than this belongs to another stack. */
@@ -14,8 +15,14 @@
 struct scratch {
 	__u64 busy;
 	struct stack_snapshot snapshot;
-	__u64 python[SNAPSHOT_MAX_PYTHON_BYTES / 8];
+	union {
+		struct python_stack python_stack;
+		__u64 python[SNAPSHOT_MAX_PYTHON_BYTES / 8];
+	};
+	struct python_scratch python_scratch;
 };
+
+_Static_assert(sizeof(struct python_stack) <= SNAPSHOT_MAX_PYTHON_BYTES, "the area fits");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -98,6 +105,8 @@ __noinline int snapshot_describe_user(struct scratch *scratch)
 	read_registers(snapshot, task);
 	leave_uprobe_slot(snapshot, task);
 	measure_stack(snapshot, mm);
+	snapshot->python_bytes = python__walk(&scratch->python_stack, &scratch->python_scratch,
+					      task_pid(task), snapshot->thread_pointer);
 	return 0;
 }
 

@@ -14,6 +14,7 @@
 	X(STACKS_DAMAGED, "stacks_damaged", "stacks met a damaged or unreadable file") \
 	/* Python */ \
 	X(PYTHON_STACKS_UNREADABLE, "python_stacks_unreadable", "stacks lack some Python frames") \
+	X(PYTHON_UNSUPPORTED, "python_unsupported", "processes ran a build of Python whose frames cannot be read") \
 	/* Waits */ \
 	X(WAITS_DROPPED, "waits_dropped", "waits were dropped because a ring was full") \
 	/* GPU */ \

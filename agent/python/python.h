@@ -8,20 +8,14 @@
 #include "agent/profiles/pool.h"
 #include "bpf/python_records.h"
 
-struct kernel;
 struct native_frame;
+struct pipeline_parts;
 struct process;
-struct processes;
 struct python;
-struct recorder;
 
-/* Call once the kernel side is loaded, before any process is known. Returns 0 or -errno. */
-int python__new(struct kernel *kernel, struct processes *processes, struct pool *pool,
-		struct recorder *recorder, struct python **out);
-void python__free(struct python *python); /* accepts NULL; free the processes first */
-
-/* Call after each draining of the rings: forgets code that has not run for a while. */
-void python__tick(struct python *python, uint64_t now_ns);
+/* Uses every part but the resolver, which needs the result. Returns 0 or -errno. */
+int python__new(const struct pipeline_parts *parts, struct python **out);
+void python__free(struct python *python); /* accepts NULL */
 
 /*
  * Writes a thread's user frames to `out`, leaf first, and returns their number. They are the native
@@ -38,7 +32,7 @@ size_t python__splice(struct python *python, struct process *process, const void
  * Walks a thread that is asleep, as BPF would. Returns the bytes of *stack to give
  * python__splice(): 0 if it runs no Python. The caller checks afterwards that it did not wake.
  */
-size_t python__walk_sleeping(struct python *python, struct process *process, uint32_t tid,
+size_t python__walk_sleeping(struct python *python, struct process *process,
 			     uint64_t thread_pointer, struct python_stack *stack);
 
 #endif
