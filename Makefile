@@ -7,7 +7,7 @@ Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-8s %s\n' '$(1)' '$(2)';)
 
 CLANG ?= clang
-BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+BPFTOOL ?= $(or $(wildcard $(CACHE)/bpftool),$(shell command -v bpftool),/usr/sbin/bpftool)
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wno-format-truncation
 CPPFLAGS += -D_GNU_SOURCE -I. -isystem $(O)/gen

@@ -1,0 +1,31 @@
+"""What the end-to-end tests share. docs/development.md shows how to write one."""
+
+from .broker import Broker
+from .cgroups import Cgroup
+from .lab import Agent, Collector, Lab
+from .paths import BIN, BUILD, PYTHON, ROOT, WORKLOADS, recorded_trace
+from .processes import Process
+from .profiles import Profile, Stack, assert_share
+from .traces import Trace
+from .waiting import PATIENCE_S, wait_until
+
+__all__ = [
+    "BIN",
+    "BUILD",
+    "PATIENCE_S",
+    "PYTHON",
+    "ROOT",
+    "WORKLOADS",
+    "Agent",
+    "Broker",
+    "Cgroup",
+    "Collector",
+    "Lab",
+    "Process",
+    "Profile",
+    "Stack",
+    "Trace",
+    "assert_share",
+    "recorded_trace",
+    "wait_until",
+]

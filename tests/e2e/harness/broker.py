@@ -1,0 +1,136 @@
+"""A real Apache Kafka: one KRaft node on loopback. Topics are never created automatically."""
+
+import base64
+import os
+import random
+import socket
+import subprocess
+
+import pytest
+
+from .paths import CACHE
+from .processes import Process
+from .waiting import PATIENCE_S, wait_until
+
+JARS = CACHE / "kafka"
+START_ATTEMPTS = 5
+JAVA = [
+    "java",
+    "-Xmx768m",
+    "-XX:+UseSerialGC",
+    "-XX:TieredStopAtLevel=1",
+    "-XX:-UsePerfData",
+    "-Djava.net.preferIPv4Stack=true",
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+    "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
+    *("-cp", f"{JARS}/*"),
+]
+SETTINGS = {
+    "process.roles": "broker,controller",
+    "node.id": 1,
+    "controller.listener.names": "CONTROLLER",
+    "auto.create.topics.enable": "false",
+    "offsets.topic.replication.factor": 1,
+    "offsets.topic.num.partitions": 1,
+    "group.initial.rebalance.delay.ms": 0,
+    "log.cleaner.dedupe.buffer.size": 4 << 20,
+    "log.index.size.max.bytes": 1 << 16,
+    "initial.broker.registration.timeout.ms": int(PATIENCE_S * 1000),
+    "broker.heartbeat.interval.ms": 500,
+}
+
+
+def free_port():
+    """A port below the ephemeral range, so that no connection takes it while we are down."""
+    while True:
+        port = random.SystemRandom().randrange(12000, 32000)
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+            return port
+
+
+class Broker:
+    """Starts at once. `settings` are added to server.properties."""
+
+    def __init__(self, folder, settings=None):
+        if not (JARS / "jars.txt").exists():
+            pytest.fail("Kafka is not installed: run `scripts/deps test`")
+        self.folder = folder
+        self.settings = SETTINGS | (settings or {})
+        self.config = folder / "server.properties"
+        self.process = None
+        self.starts = 0
+        for attempt in range(START_ATTEMPTS):  # someone may bind a port before Kafka does
+            self._format(folder / f"data{attempt}")
+            if self._try_to_start():
+                return
+        pytest.fail(f"Kafka did not start: {self.process.describe()}")
+
+    def _format(self, data):
+        self.address = f"127.0.0.1:{free_port()}"
+        controller = f"127.0.0.1:{free_port()}"
+        settings = {
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
+            "advertised.listeners": f"PLAINTEXT://{self.address}",
+            "controller.quorum.voters": f"1@{controller}",
+            "log.dirs": data,
+        } | self.settings
+        self.config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        cluster = base64.urlsafe_b64encode(b"\x10" + os.urandom(15)).decode().rstrip("=")
+        command = [*JAVA, "kafka.tools.StorageTool", "format", "-t", cluster, "-c", self.config]
+        self.process = Process(command, self.folder / "format").wait(None)
+
+    def _try_to_start(self):
+        def started():
+            return "Kafka Server started" in self.process.stderr
+
+        if self.process.name == "format" and self.process.returncode:
+            return False
+        self.starts += 1
+        command = [*JAVA, "kafka.Kafka", self.config]
+        self.process = Process(command, self.folder / f"kafka{self.starts}")
+        wait_until(lambda: started() or not self.running, "Kafka to start")
+        return self.running
+
+    @property
+    def running(self):
+        return self.process.returncode is None
+
+    def start(self):
+        """Brings it back, at the same address and with its data, if it is down."""
+        assert self.running or self._try_to_start(), self.process.describe()
+
+    def stop(self):
+        self.process.stop(None)
+
+    def kill(self):
+        self.process.kill()
+
+    def kcat(self, *arguments, stdin=b""):
+        command = ["kcat", "-q", "-b", self.address, "-m", "60", *map(str, arguments)]
+        done = subprocess.run(command, input=stdin, capture_output=True, timeout=PATIENCE_S)
+        assert done.returncode == 0, done.stderr.decode(errors="replace")
+        return done.stdout
+
+    def has_topic(self, topic):
+        return f'topic "{topic}" with'.encode() in self.kcat("-L")
+
+    def produce(self, topic, value, key=None):
+        """Sends the bytes as one message."""
+        file = self.folder / "message"
+        file.write_bytes(value)
+        self.kcat("-P", "-t", topic, *(["-k", key] if key else []), file)
+
+    def consume(self, topic):
+        """Every (key, value) that the topic holds now."""
+        rest = self.kcat("-C", "-e", "-o", "beginning", "-t", topic, "-f", "%K %S %k%s")
+        messages = []
+        while rest:
+            *sizes, rest = rest.split(b" ", 2)
+            key_bytes, value_bytes = (max(int(size), 0) for size in sizes)
+            messages.append((rest[:key_bytes], rest[key_bytes : key_bytes + value_bytes]))
+            rest = rest[key_bytes + value_bytes :]
+        return messages
