@@ -1,0 +1,90 @@
+/* memory.c - allocations, copies and memsets. They take time and move no bytes. */
+#include "tests/simgpu/cuda/driver.h"
+
+#define SETUP_NS 1000
+#define HOST_BYTES_PER_NS 10
+#define DEVICE_BYTES_PER_NS 500
+
+struct transfer {
+	CUpti_ActivityMemcpyKind direction; /* UNKNOWN for a memset */
+	size_t bytes;
+	CUstream stream;
+	bool per_thread, blocking;
+};
+
+static CUresult transfer(uint32_t id, const char *name, const void *parameters, struct transfer t)
+{
+	bool from_host = t.direction == CUPTI_ACTIVITY_MEMCPY_KIND_HTOD;
+	bool to_host = t.direction == CUPTI_ACTIVITY_MEMCPY_KIND_DTOH;
+	uint8_t host = work__next_is_pinned() ? CUPTI_ACTIVITY_MEMORY_KIND_PINNED
+					      : CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
+	struct call call = { 0 };
+	struct work work = {
+		.kind = t.direction ? WORK_COPY : WORK_MEMSET,
+		.bytes = t.bytes,
+		.duration_ns = SETUP_NS + t.bytes / (from_host || to_host ? HOST_BYTES_PER_NS
+									  : DEVICE_BYTES_PER_NS),
+		.copy_kind = t.direction,
+		.source_kind = from_host ? host : CUPTI_ACTIVITY_MEMORY_KIND_DEVICE,
+		.destination_kind = to_host ? host : CUPTI_ACTIVITY_MEMORY_KIND_DEVICE,
+	};
+
+	if (call__enter(&call, id, name, parameters)) {
+		work__launch(&work, &call, t.stream, t.per_thread);
+		if (t.blocking)
+			stream__wait(stream__resolve(t.stream, t.per_thread));
+	}
+	return call__leave(&call, CUDA_SUCCESS);
+}
+
+#define DEFINE_COPY(name, kind, To, From, own_stream)                                              \
+	CUresult name(To to, From from, size_t bytes)                                              \
+	{                                                                                          \
+		name##_params p = { to, from, bytes };                                             \
+		struct transfer t = { CUPTI_ACTIVITY_MEMCPY_KIND_##kind, bytes, NULL, own_stream,  \
+				      true };                                                      \
+		return transfer(API(name), &p, t);                                                 \
+	}
+#define DEFINE_ASYNC(name, kind, To, From, unit, own_stream)                                       \
+	CUresult name(To to, From from, size_t count, CUstream stream)                             \
+	{                                                                                          \
+		name##_params p = { to, from, count, stream };                                     \
+		struct transfer t = { CUPTI_ACTIVITY_MEMCPY_KIND_##kind, count * (unit), stream,   \
+				      own_stream, false };                                         \
+		return transfer(API(name), &p, t);                                                 \
+	}
+#define DEFINE_COPIES(direction, kind, To, From)                                                   \
+	DEFINE_COPY(cuMemcpy##direction##_v2, kind, To, From, false)                               \
+	DEFINE_COPY(cuMemcpy##direction##_v2_ptds, kind, To, From, true)                           \
+	DEFINE_ASYNC(cuMemcpy##direction##Async_v2, kind, To, From, 1, false)                      \
+	DEFINE_ASYNC(cuMemcpy##direction##Async_v2_ptsz, kind, To, From, 1, true)
+
+DEFINE_COPIES(HtoD, HTOD, CUdeviceptr, const void *)
+DEFINE_COPIES(DtoH, DTOH, void *, CUdeviceptr)
+DEFINE_COPIES(DtoD, DTOD, CUdeviceptr, CUdeviceptr)
+DEFINE_ASYNC(cuMemsetD8Async, UNKNOWN, CUdeviceptr, unsigned char, 1, false)
+DEFINE_ASYNC(cuMemsetD8Async_ptsz, UNKNOWN, CUdeviceptr, unsigned char, 1, true)
+DEFINE_ASYNC(cuMemsetD32Async, UNKNOWN, CUdeviceptr, unsigned int, 4, false)
+DEFINE_ASYNC(cuMemsetD32Async_ptsz, UNKNOWN, CUdeviceptr, unsigned int, 4, true)
+
+CUresult cuMemAlloc(CUdeviceptr *pointer, size_t bytes)
+{
+	static CUdeviceptr top = 0x7000000000;
+	cuMemAlloc_v2_params parameters = { pointer, bytes };
+	struct call call = { 0 };
+
+	if (call__enter(&call, API(cuMemAlloc_v2), &parameters))
+		*pointer = __atomic_fetch_add(&top, (bytes + 511) & ~511ULL, __ATOMIC_RELAXED);
+	return call__leave(&call, CUDA_SUCCESS);
+}
+
+/* Freeing waits for the device, as it does on a real one. */
+CUresult cuMemFree(CUdeviceptr pointer)
+{
+	cuMemFree_v2_params parameters = { pointer };
+	struct call call = { 0 };
+
+	if (call__enter(&call, API(cuMemFree_v2), &parameters))
+		streams__wait(driver__context());
+	return call__leave(&call, CUDA_SUCCESS);
+}

@@ -1,0 +1,38 @@
+/*
+ * communicator.h - the inside of the simulated libnccl. The ranks of a communicator meet in a file
+ * that its unique id names, and that is removed once all of them have it mapped.
+ */
+#ifndef LOCKSTEP_SIMGPU_COMMUNICATOR_H
+#define LOCKSTEP_SIMGPU_COMMUNICATOR_H
+
+#include <nccl.h>
+
+#include "tests/simgpu/simgpu.h"
+
+#define MAX_RANKS 128
+#define ARRIVAL_SLOTS 64 /* collectives of one communicator that may run at once */
+
+struct arrival {
+	uint64_t sequence; /* from 1; stored last */
+	uint64_t time_ns;
+};
+
+struct meeting {
+	uint32_t joined;
+	struct member {
+		struct arrival arrivals[ARRIVAL_SLOTS];
+		uint32_t splits;        /* stored last */
+		int colors[2], keys[2]; /* by the parity of `splits` */
+	} members[MAX_RANKS];
+};
+
+struct ncclComm {
+	struct meeting *meeting;
+	uint64_t hash, sequence;
+	int rank, size;
+};
+
+/* The real library exports each function under a second name, at the same address. */
+#define PROFILING_ALIAS(name) extern __typeof__(name) p##name __attribute__((alias(#name)))
+
+#endif
