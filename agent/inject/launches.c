@@ -1,0 +1,169 @@
+#include "agent/inject/launches.h"
+
+#include "agent/inject/calls.h"
+#include "agent/inject/system.h"
+
+#define LEFT_OUT_SLOTS 16384
+
+void lockstep_launch_probe(uint64_t correlation);
+
+/* CUPTI's callbacks outlive a session on other threads, so their state cannot be freed. */
+static struct {
+	struct writer *writer;
+	uint64_t end_ns;  /* 0 while the session runs */
+	uint32_t session; /* changes when one is closed, which voids the calls in progress */
+	uint32_t in_progress;
+	uint32_t left_out[LEFT_OUT_SLOTS];
+} shared = { .end_ns = 1, .session = 1 };
+
+static __thread struct thread_state {
+	struct gpu_launch launch;
+	uint32_t session; /* of the call in progress, or 0 */
+	CUpti_CallbackId id;
+	uint32_t tid;
+	uint64_t random;
+} this_thread;
+
+/* At random, since every Nth launch of a loop could be the same line each time. */
+static bool wants_stack(struct thread_state *thread, uint32_t every)
+{
+	thread->random = thread->random * 6364136223846793005ULL + 1442695040888963407ULL;
+	return every && ((thread->random >> 32) * every) >> 32 == 0;
+}
+
+static void end_at(uint64_t time_ns)
+{
+	uint64_t running = 0;
+
+	SWAP_IF(shared.end_ns, running, time_ns);
+}
+
+/* Counts the call as in progress and returns its start, if it belongs to the session; else 0. */
+static uint64_t admit(void)
+{
+	uint64_t now_ns;
+
+	if (LOAD(shared.end_ns))
+		return 0;
+	/* Counting before the last check means that a stop either sees this call or excludes it. */
+	ADD(shared.in_progress, 1);
+	now_ns = system__now_ns();
+	if (now_ns >= LOAD(writer__header(shared.writer)->lease_ns))
+		end_at(now_ns);
+	if (!LOAD(shared.end_ns))
+		return now_ns;
+	ADD(shared.in_progress, -1);
+	return 0;
+}
+
+static void on_enter(struct thread_state *thread, CUpti_CallbackId id,
+		     const CUpti_CallbackData *data)
+{
+	struct gpu_launch *launch = &thread->launch;
+	uint32_t every;
+	uint64_t start_ns;
+
+	if (thread->session == LOAD(shared.session))
+		return; /* the driver called itself */
+	start_ns = admit();
+	if (!start_ns) {
+		STORE(shared.left_out[data->correlationId % LEFT_OUT_SLOTS], data->correlationId);
+		return;
+	}
+	if (!thread->tid) {
+		thread->tid = syscall(SYS_gettid);
+		thread->random = start_ns ^ (uint64_t)thread->tid << 32;
+	}
+	thread->session = LOAD(shared.session);
+	thread->id = id;
+	*launch = (struct gpu_launch){
+		.record = { sizeof(*launch), GPU_RECORD_LAUNCH },
+		.start_ns = start_ns,
+		.correlation = data->correlationId,
+		.tid = thread->tid,
+		.api = writer__name(shared.writer, data->functionName),
+	};
+	calls__describe(id, data->functionParams, launch);
+	every = LOAD(writer__header(shared.writer)->controls[GPU_CONTROL_STACK_EVERY]);
+	if (wants_stack(thread, every)) {
+		launch->stack_weight = every;
+		lockstep_launch_probe(launch->correlation);
+	}
+}
+
+static void on_exit_call(struct thread_state *thread, CUpti_CallbackId id,
+			 const CUpti_CallbackData *data)
+{
+	struct gpu_launch *launch = &thread->launch;
+
+	if (thread->session != LOAD(shared.session) || thread->id != id ||
+	    launch->correlation != data->correlationId)
+		return;
+	thread->session = 0;
+	launch->end_ns = system__now_ns();
+	if (data->functionReturnValue)
+		launch->result = *(const CUresult *)data->functionReturnValue;
+	if (!writer__put(shared.writer, &launch->record))
+		writer__count(shared.writer, GPU_LOST_LAUNCHES, 1);
+	ADD(shared.in_progress, -1);
+}
+
+void launches__on_callback(CUpti_CallbackId id, const CUpti_CallbackData *data)
+{
+	if (data->callbackSite == CUPTI_API_ENTER)
+		on_enter(&this_thread, id, data);
+	else
+		on_exit_call(&this_thread, id, data);
+}
+
+void launches__begin(struct writer *writer)
+{
+	if (!shared.writer)
+		shared.writer = writer;
+	STORE(shared.end_ns, 0);
+}
+
+bool launches__have_ended(void)
+{
+	return LOAD(shared.end_ns);
+}
+
+uint64_t launches__end(void)
+{
+	/* The gate closes before the clock is read, so that no admitted call starts after the end.
+	 */
+	uint64_t end_ns;
+
+	end_at(FOREVER);
+	end_ns = LOAD(shared.end_ns);
+	return end_ns == FOREVER ? system__now_ns() : end_ns;
+}
+
+bool launches__in_progress(void)
+{
+	return (int32_t)LOAD(shared.in_progress) > 0;
+}
+
+void launches__close(void)
+{
+	int32_t unfinished;
+
+	ADD(shared.session, 1);
+	unfinished = (int32_t)EXCHANGE(shared.in_progress, 0);
+	if (unfinished > 0)
+		writer__count(shared.writer, GPU_LOST_LAUNCHES, unfinished);
+}
+
+void launches__forget(void)
+{
+	shared.writer = NULL;
+	shared.end_ns = 1;
+	shared.session++;
+	shared.in_progress = 0;
+	this_thread.tid = 0;
+}
+
+bool launches__left_out(uint32_t correlation)
+{
+	return correlation && LOAD(shared.left_out[correlation % LEFT_OUT_SLOTS]) == correlation;
+}
