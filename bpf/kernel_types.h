@@ -142,6 +142,7 @@ struct task_struct {
 	unsigned int flags;
 	unsigned int in_execve : 1;
 	int pid, tgid;
+	__u64 start_boottime;
 	char comm[16];
 	struct mm_struct *mm;
 	struct task_struct *real_parent, *group_leader;

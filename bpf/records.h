@@ -69,6 +69,7 @@ _Static_assert(sizeof(struct stack_snapshot) == 680, "no hidden padding");
 /* The header describes the child. Threads are not reported. */
 struct fork_record {
 	struct record_header header;
+	__u64 start_boottime_ns;
 	__u32 parent_pid;
 	__u32 namespace_pid; /* the child's pid as it sees it */
 };

@@ -45,8 +45,7 @@ static __always_inline __u32 id_for_agent(struct pid *pid)
 
 	if (!pid || BPF_CORE_READ(pid, level) < level)
 		return 0;
-	upid = (void *)pid + bpf_core_field_offset(struct pid, numbers) +
-	       level * bpf_core_type_size(struct upid);
+	upid = pid__at_level(pid, level);
 	return (__u64)BPF_CORE_READ(upid, ns) == agent_namespace ? BPF_CORE_READ(upid, nr) : 0;
 }
 
@@ -138,8 +137,7 @@ static __always_inline void learn_agent_namespace(void)
 	struct task_struct *agent = bpf_get_current_task_btf();
 	struct pid *pid = BPF_CORE_READ(agent, thread_pid);
 	__u32 level = BPF_CORE_READ(pid, level);
-	struct upid *upid = (void *)pid + bpf_core_field_offset(struct pid, numbers) +
-			    level * bpf_core_type_size(struct upid);
+	struct upid *upid = pid__at_level(pid, level);
 
 	agent_namespace_level = level;
 	barrier();

@@ -16,6 +16,13 @@ __hidden bool task_in_scope(struct task_struct *task);
 __hidden __u32 task_pid(struct task_struct *task);
 __hidden __u32 task_tid(struct task_struct *task);
 
+/* A task's id in the PID namespace that is `level` deep. */
+static __always_inline struct upid *pid__at_level(struct pid *pid, __u32 level)
+{
+	return (void *)pid + bpf_core_field_offset(struct pid, numbers) +
+	       (__u64)level * bpf_core_type_size(struct upid);
+}
+
 /* Keep --pid's set of descendants up to date. */
 __hidden void scope__inherit(struct task_struct *parent, struct task_struct *child);
 __hidden void scope__forget(struct task_struct *task);

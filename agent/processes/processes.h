@@ -28,7 +28,7 @@ struct process {
 	uint32_t pid, parent_pid;      /* in the agent's PID namespace */
 	uint32_t namespace_pid;        /* as the process sees itself */
 	const char *command_line;      /* arguments joined by spaces; never NULL */
-	struct address_space *space;   /* never NULL; replaced at exec */
+	struct address_space *space;   /* never NULL; emptied at exec */
 	bool exited;                   /* it lingers while its records may still arrive */
 	void *slots[PROCESS_SLOT_COUNT];
 };
@@ -72,6 +72,11 @@ int processes__observe(struct processes *processes, const struct process_observe
 int processes__scan(struct processes *processes);
 /* Reads every process's mappings again, after records were lost. */
 void processes__reload(struct processes *processes);
+/*
+ * Reads one process's mappings again, because a stack led outside them. It does so ever more rarely
+ * while that finds nothing. Returns whether it found something.
+ */
+bool processes__refresh(struct processes *processes, struct process *process);
 /* Removes those that exited before a time up to which the rings are drained. */
 void processes__reap(struct processes *processes, uint64_t drained_ns);
 void processes__remove_all(struct processes *processes);

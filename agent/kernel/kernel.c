@@ -1,0 +1,274 @@
+#include "agent/kernel/kernel.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "agent/kernel/counters.h"
+#include "agent/kernel/rings.h"
+#include "agent/kernel/ticker.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "lockstep.skel.h"
+
+#define MAX_DESCENDANTS 16384
+#define RING_BYTES (8 << 20)
+#define LARGE_NODE_CPUS 64 /* from here on the ring is twice as large */
+
+struct handler {
+	record_handler handle;
+	void *context;
+};
+
+struct kernel {
+	const struct scope *scope;
+	struct lockstep_bpf *skeleton;
+	struct handler handlers[RECORD_KIND_COUNT];
+	VECTOR(struct bpf_map *) other_rings;
+	VECTOR(struct bpf_link *) links;
+	struct kernel_rings *rings;
+	struct ticker *sampler, *timeline_sampler;
+	uint64_t timeline_period_ns;
+	uint64_t reported[COUNTER_COUNT];
+};
+
+/* Our callers explain each failure, so libbpf's own account is for debugging. */
+static __attribute__((format(printf, 2, 0))) int log_libbpf(enum libbpf_print_level level,
+							    const char *format, va_list args)
+{
+	char *text, *rest;
+
+	if (level == LIBBPF_DEBUG || vasprintf(&text, format, args) < 0)
+		return 0;
+	for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+		log_debug("%s", line);
+	free(text);
+	return 0;
+}
+
+static int fail(const char *action, int err)
+{
+	log_error("cannot %s: %s; run `lockstep doctor`, or add --log-level debug", action,
+		  strerror(-err));
+	return err;
+}
+
+static void configure(struct lockstep_bpf *skeleton, const struct scope *scope)
+{
+	bool large = libbpf_num_possible_cpus() >= LARGE_NODE_CPUS;
+
+	skeleton->rodata->scope_all = scope->all;
+	skeleton->rodata->scope_has_cgroups = scope->cgroup_ids.count > 0;
+	skeleton->rodata->scope_has_pids = scope->pids.count > 0;
+	bpf_map__set_max_entries(skeleton->maps.scope_cgroups, scope->cgroup_ids.count + 1);
+	bpf_map__set_max_entries(skeleton->maps.scope_roots, scope->pids.count + 1);
+	if (scope->pids.count)
+		bpf_map__set_max_entries(skeleton->maps.scope_members, MAX_DESCENDANTS);
+	bpf_map__set_max_entries(skeleton->maps.records, large ? 2 * RING_BYTES : RING_BYTES);
+	bpf_program__set_autoload(skeleton->progs.on_move, scope->cgroup_ids.count > 0);
+}
+
+int kernel__open(const struct scope *scope, struct kernel **out)
+{
+	struct kernel *kernel = calloc(1, sizeof(*kernel));
+
+	if (!kernel)
+		return fail("open the BPF programs", -ENOMEM);
+	libbpf_set_print(log_libbpf);
+	kernel->scope = scope;
+	kernel->skeleton = lockstep_bpf__open();
+	if (!kernel->skeleton) {
+		int err = -errno;
+
+		free(kernel);
+		return fail("open the BPF programs", err);
+	}
+	configure(kernel->skeleton, scope);
+	*out = kernel;
+	return 0;
+}
+
+void kernel__free(struct kernel *kernel)
+{
+	if (!kernel)
+		return;
+	kernel__stop(kernel);
+	kernel_rings__free(kernel->rings);
+	lockstep_bpf__destroy(kernel->skeleton);
+	vector__free(&kernel->other_rings);
+	free(kernel);
+}
+
+struct lockstep_bpf *kernel__skeleton(const struct kernel *kernel)
+{
+	return kernel->skeleton;
+}
+
+void kernel__handle(struct kernel *kernel, enum record_kind kind, record_handler handler,
+		    void *context)
+{
+	kernel->handlers[kind] = (struct handler){ handler, context };
+}
+
+int kernel__add_ring(struct kernel *kernel, struct bpf_map *ring)
+{
+	return vector__push(&kernel->other_rings, ring) ? fail("add a BPF ring", -ENOMEM) : 0;
+}
+
+static void dispatch(void *context, const struct record_header *record, size_t bytes)
+{
+	struct kernel *kernel = context;
+	const struct handler *handler = &kernel->handlers[record->kind % RECORD_KIND_COUNT];
+
+	if (handler->handle)
+		handler->handle(handler->context, record, bytes);
+}
+
+static int open_rings(struct kernel *kernel)
+{
+	int err = kernel_rings__new(bpf_map__fd(kernel->skeleton->maps.records), dispatch, kernel,
+				    &kernel->rings);
+
+	vector__each(ring, &kernel->other_rings) {
+		if (!err)
+			err = kernel_rings__add(kernel->rings, bpf_map__fd(*ring));
+	}
+	return err ? fail("map the BPF rings", err) : 0;
+}
+
+int kernel__attach(struct kernel *kernel, struct bpf_program *program)
+{
+	struct bpf_link *link = bpf_program__attach(program);
+	int err = link ? vector__push(&kernel->links, link) : -errno;
+
+	if (err) {
+		bpf_link__destroy(link);
+		log_error("cannot attach to %s: %s; run `lockstep doctor`",
+			  bpf_program__section_name(program), strerror(-err));
+	}
+	return err;
+}
+
+/* Exits come first, so that no process can be added and never removed. */
+static int attach_lifecycle(struct kernel *kernel)
+{
+	struct lockstep_bpf *skeleton = kernel->skeleton;
+	struct bpf_program *programs[] = {
+		skeleton->progs.on_process_exit, skeleton->progs.on_fork,   skeleton->progs.on_exec,
+		skeleton->progs.on_syscall_exit, skeleton->progs.on_rename, skeleton->progs.on_move,
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
+		int err = bpf_program__autoload(programs[i]) ? kernel__attach(kernel, programs[i])
+							     : 0;
+
+		if (err)
+			return err;
+	}
+	skeleton->links.list_tasks = bpf_program__attach(skeleton->progs.list_tasks);
+	return skeleton->links.list_tasks ? 0 : fail("attach the task iterator", -errno);
+}
+
+/* The first listing adds the roots' present descendants; the fork program adds all later ones. */
+static int apply_scope(struct kernel *kernel)
+{
+	int cgroups_fd = bpf_map__fd(kernel->skeleton->maps.scope_cgroups);
+	int roots_fd = bpf_map__fd(kernel->skeleton->maps.scope_roots);
+	const uint8_t yes = 1;
+	int err = 0;
+
+	vector__each(id, &kernel->scope->cgroup_ids)
+		err = err ?: bpf_map_update_elem(cgroups_fd, id, &yes, BPF_ANY);
+	vector__each(pid, &kernel->scope->pids)
+		err = err ?: bpf_map_update_elem(roots_fd, pid, &yes, BPF_ANY);
+	if (err)
+		return fail("set the scope", err);
+	err = kernel__list_tasks(kernel, NULL, NULL);
+	vector__each(pid, &kernel->scope->pids)
+		bpf_map_delete_elem(roots_fd, pid);
+	return err;
+}
+
+int kernel__load(struct kernel *kernel)
+{
+	int err = lockstep_bpf__load(kernel->skeleton);
+
+	if (err)
+		return fail("load the BPF programs", err);
+	return open_rings(kernel) ?: attach_lifecycle(kernel) ?: apply_scope(kernel);
+}
+
+int kernel__start_sampling(struct kernel *kernel, unsigned int hz)
+{
+	return ticker__new(bpf_program__fd(kernel->skeleton->progs.sample), hz, &kernel->sampler);
+}
+
+int kernel__set_timeline_rate(struct kernel *kernel, unsigned int hz)
+{
+	ticker__free(kernel->timeline_sampler);
+	kernel->timeline_sampler = NULL;
+	if (!hz)
+		return 0;
+	kernel->timeline_period_ns = NS_PER_S / hz;
+	return ticker__new(bpf_program__fd(kernel->skeleton->progs.sample_timeline), hz,
+			   &kernel->timeline_sampler);
+}
+
+uint64_t kernel__timeline_period_ns(const struct kernel *kernel)
+{
+	return kernel->timeline_period_ns;
+}
+
+void kernel__stop(struct kernel *kernel)
+{
+	kernel__set_timeline_rate(kernel, 0);
+	ticker__free(kernel->sampler);
+	kernel->sampler = NULL;
+	vector__each(link, &kernel->links)
+		bpf_link__destroy(*link);
+	vector__free(&kernel->links);
+}
+
+int kernel__fd(const struct kernel *kernel)
+{
+	return kernel_rings__fd(kernel->rings);
+}
+
+void kernel__drain(struct kernel *kernel)
+{
+	kernel_rings__drain(kernel->rings);
+}
+
+int kernel__list_tasks(struct kernel *kernel, task_visitor visit, void *context)
+{
+	int fd = bpf_iter_create(bpf_link__fd(kernel->skeleton->links.list_tasks));
+	struct task_entry tasks[512];
+	ssize_t bytes;
+	int err = 0;
+
+	if (fd < 0)
+		return fail("list the tasks in scope", fd);
+	while (!err && (bytes = read(fd, tasks, sizeof(tasks)))) {
+		if (bytes < 0 && errno != EAGAIN && errno != EINTR)
+			err = fail("list the tasks in scope", -errno);
+		for (ssize_t i = 0; visit && i < bytes / (ssize_t)sizeof(*tasks); i++)
+			visit(context, &tasks[i]);
+	}
+	close(fd);
+	return err;
+}
+
+void kernel__collect_losses(struct kernel *kernel, loss_visitor visit, void *context)
+{
+	for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
+		uint64_t total = __atomic_load_n(&kernel->skeleton->bss->counters[counter],
+						 __ATOMIC_RELAXED);
+
+		if (total != kernel->reported[counter])
+			visit(context, counter__loss(counter), total - kernel->reported[counter]);
+		kernel->reported[counter] = total;
+	}
+}

@@ -1,0 +1,111 @@
+#include "agent/options.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+
+#define FIELD(name) offsetof(struct agent_options, name)
+
+/* clang-format off */
+static const struct option_row rows[] = {
+	{ "cgroup", OPTION_LIST, FIELD(cgroups), .value = "PATH",
+	  .help = "Profile this cgroup v2 folder and those below it; may repeat" },
+	{ "pid", OPTION_LIST, FIELD(pids), .value = "PID",
+	  .help = "Profile this process and its descendants; may repeat" },
+	{ "all", OPTION_FLAG, FIELD(all), .help = "Profile every process on the node" },
+	{ "job", OPTION_STRING, FIELD(job), .value = "NAME",
+	  .help = "Put every process in this job, instead of finding each one's own" },
+	{ "node", OPTION_STRING, FIELD(node), .value = "NAME",
+	  .help = "This node's name (default: the host name)" },
+	{ "hz", OPTION_INTEGER, FIELD(hz), .value = "N", .fallback = "19", .min = 1, .max = 10000,
+	  .help = "Samples a second on each CPU" },
+	{ "window", OPTION_DURATION, FIELD(window_ns), .value = "TIME", .fallback = "10s",
+	  .min = 100 * NS_PER_MS, .max = 3600 * NS_PER_S, .help = "How long each profile covers" },
+	{ "data", OPTION_STRING, FIELD(data_dir), .value = "DIR", .fallback = "/var/lib/lockstep",
+	  .help = "The folder that holds the spool" },
+	{ "spool-size", OPTION_SIZE, FIELD(spool_bytes), .value = "SIZE", .fallback = "1G",
+	  .min = 1 << 20, .max = 1LL << 40, .help = "The most disk space for unsent messages" },
+	{ "capture", OPTION_FLAG, FIELD(capture), .help = "Record a timeline from start to exit" },
+	{ "ready-fd", OPTION_INTEGER, FIELD(ready_fd), .value = "N", .min = 0, .max = INT_MAX,
+	  .help = "Write a byte to this file descriptor and close it once sampling has begun" },
+	{ "log-level", OPTION_CHOICE, FIELD(log_level), .value = "LEVEL", .fallback = "info",
+	  .choices = log_level_names, .help = "How much to say" },
+	{ "check", OPTION_FLAG, FIELD(check),
+	  .help = "Report what this machine supports and how to fix what it lacks, then exit" },
+	{ 0 },
+};
+/* clang-format on */
+
+static int build_scope(struct agent_options *options)
+{
+	int err = 0;
+
+	if (options->all && (options->cgroups.count || options->pids.count)) {
+		log_error("--all cannot be combined with --cgroup or --pid; give one or the other");
+		return -EINVAL;
+	}
+	options->scope.all = options->all;
+	vector__each(path, &options->cgroups)
+		err = err ?: scope__add_cgroup(&options->scope, *path);
+	vector__each(pid, &options->pids)
+		err = err ?: scope__add_pid(&options->scope, *pid);
+	if (!err && scope__is_empty(&options->scope)) {
+		log_error("say what to profile: --cgroup PATH, --pid PID or --all");
+		return -EINVAL;
+	}
+	return err;
+}
+
+static int complete(struct agent_options *options)
+{
+	if (!options->node) {
+		gethostname(options->host_name, sizeof(options->host_name) - 1);
+		options->node = options->host_name;
+	}
+	if (!options->node[0] || (options->job && !options->job[0])) {
+		log_error("--%s needs a name that is not empty", options->node[0] ? "job" : "node");
+		return -EINVAL;
+	}
+	if (options->ready_fd >= 0 && fcntl((int)options->ready_fd, F_GETFD) < 0) {
+		log_error("--ready-fd %d is not an open file descriptor", (int)options->ready_fd);
+		return -EINVAL;
+	}
+	return kafka__check_options(&options->kafka) ?: build_scope(options);
+}
+
+bool agent_options__parse(struct agent_options *options, int argc, char **argv, int *status)
+{
+	const struct option_group groups[] = {
+		{ rows, options },
+		{ kafka_option_rows, &options->kafka },
+		{ 0 },
+	};
+	const struct option_command command = {
+		.name = "lockstep-agent",
+		.arguments = "(--cgroup PATH | --pid PID | --all) [OPTIONS]",
+		.summary =
+			"Profiles the jobs on this node and sends the profiles to the collector.",
+		.groups = groups,
+	};
+	int err;
+
+	*options = (struct agent_options){ .ready_fd = -1 };
+	if (!options__parse(&command, argc, argv, status))
+		return false;
+	log__set_level(options->log_level);
+	err = options->check ? 0 : complete(options);
+	if (err)
+		*status = err == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
+	return !err;
+}
+
+void agent_options__release(struct agent_options *options)
+{
+	vector__free(&options->cgroups);
+	vector__free(&options->pids);
+	vector__free(&options->kafka.settings);
+	scope__release(&options->scope);
+}

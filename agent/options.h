@@ -1,0 +1,31 @@
+/* options.h - the agent's command line. */
+#ifndef LOCKSTEP_AGENT_OPTIONS_H
+#define LOCKSTEP_AGENT_OPTIONS_H
+
+#include <limits.h>
+
+#include "agent/kernel/scope.h"
+#include "common/kafka.h"
+
+struct agent_options {
+	struct option_list cgroups, pids;
+	bool all;
+	const char *job, *node, *data_dir;
+	int64_t hz, ready_fd;
+	uint64_t window_ns, spool_bytes;
+	bool capture, check;
+	int log_level;
+	struct kafka_options kafka;
+
+	struct scope scope; /* from cgroups, pids and all */
+	char host_name[HOST_NAME_MAX + 1];
+};
+
+/*
+ * Returns true if the agent should go on; otherwise it has said why and set *status. Either way the
+ * caller releases *options.
+ */
+bool agent_options__parse(struct agent_options *options, int argc, char **argv, int *status);
+void agent_options__release(struct agent_options *options);
+
+#endif

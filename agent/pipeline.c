@@ -1,0 +1,288 @@
+#include "agent/pipeline.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "agent/options.h"
+#include "agent/processes/samples.h"
+#include "agent/profiles/whole_run.h"
+#include "agent/shipping/shipper.h"
+#include "agent/stacks/stacks.h"
+#include "common/clock.h"
+#include "common/log.h"
+
+#define DRAIN_INTERVAL_NS (100 * NS_PER_MS)
+#define SCAN_INTERVAL_NS (10 * NS_PER_S)
+/* After lost records, the least time between two readings of every process's mappings. */
+#define RELOAD_INTERVAL_NS NS_PER_S
+
+struct pipeline {
+	const struct agent_options *options;
+	struct pipeline_parts parts;
+	struct shipper *shipper;
+	struct samples *samples;
+	struct whole_run *whole_run;
+	int signal_fd;
+	bool stopping, records_lost;
+	uint64_t window_end_ns, scanned_ns;
+};
+
+static int out_of_memory(void)
+{
+	log_error("cannot start: out of memory");
+	return -ENOMEM;
+}
+
+static void on_signal(void *context)
+{
+	struct pipeline *pipeline = context;
+
+	pipeline->stopping = true;
+}
+
+/* Comes before any thread is made, so that each inherits the mask. */
+static int catch_signals(struct pipeline *pipeline)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGHUP);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	pipeline->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
+	if (pipeline->signal_fd < 0 || loop__new(&pipeline->parts.loop) ||
+	    loop__watch(pipeline->parts.loop, pipeline->signal_fd, on_signal, pipeline))
+		return out_of_memory();
+	return 0;
+}
+
+static int make_output(struct pipeline *pipeline)
+{
+	const struct agent_options *options = pipeline->options;
+	struct pipeline_parts *parts = &pipeline->parts;
+	struct shipper_options shipping = {
+		.data_dir = options->data_dir,
+		.spool_bytes = options->spool_bytes,
+		.kafka = &options->kafka,
+	};
+	int err = shipper__new(&shipping, &pipeline->shipper);
+
+	if (err)
+		return err;
+	parts->pool = pool__new();
+	parts->outbox = outbox__new(options->node, shipper__send, pipeline->shipper);
+	if (parts->pool && parts->outbox)
+		parts->recorder = recorder__new(parts->pool, parts->outbox, clock__monotonic_ns());
+	return parts->recorder ? 0 : out_of_memory();
+}
+
+static int make_input(struct pipeline *pipeline)
+{
+	struct pipeline_parts *parts = &pipeline->parts;
+	int err = kernel__open(&pipeline->options->scope, &parts->kernel);
+
+	if (err)
+		return err;
+	parts->stacks = stacks__new(parts->pool, NULL);
+	if (!parts->stacks)
+		return out_of_memory();
+	parts->processes = processes__new(&(struct processes_options){
+		.pool = parts->pool,
+		.stacks = parts->stacks,
+		.kernel = parts->kernel,
+		.job = pipeline->options->job,
+	});
+	if (!parts->processes)
+		return out_of_memory();
+	parts->resolver = resolver__new(&(struct resolver_options){
+		.pool = parts->pool,
+		.recorder = parts->recorder,
+		.processes = parts->processes,
+		.stacks = parts->stacks,
+	});
+	return parts->resolver ? 0 : out_of_memory();
+}
+
+static int make_modules(struct pipeline *pipeline)
+{
+	const struct agent_options *options = pipeline->options;
+	const struct pipeline_parts *parts = &pipeline->parts;
+
+	pipeline->samples = samples__new(parts, (unsigned int)options->hz);
+	if (!pipeline->samples)
+		return out_of_memory();
+	if (options->capture && whole_run__new(parts, &pipeline->whole_run))
+		return out_of_memory();
+	return 0;
+}
+
+/* Windows end on multiples of their length by the wall clock, so that those of all nodes line up.
+ */
+static uint64_t next_window_end_ns(const struct pipeline *pipeline, uint64_t now_ns)
+{
+	uint64_t window_ns = pipeline->options->window_ns;
+
+	return now_ns + window_ns - (now_ns + clock__offset_ns()) % window_ns;
+}
+
+static int start_sampling(struct pipeline *pipeline)
+{
+	const struct pipeline_parts *parts = &pipeline->parts;
+	int err = kernel__load(parts->kernel) ?: loop__start(parts->loop);
+
+	if (err)
+		return err;
+	if (loop__watch(parts->loop, kernel__fd(parts->kernel), NULL, NULL))
+		return out_of_memory();
+	err = processes__scan(parts->processes)
+		      ?: kernel__start_sampling(parts->kernel, (unsigned int)pipeline->options->hz);
+	pipeline->scanned_ns = clock__monotonic_ns();
+	pipeline->window_end_ns = next_window_end_ns(pipeline, pipeline->scanned_ns);
+	malloc_trim(0); /* libbpf has just freed the kernel's BTF */
+	return err;
+}
+
+int pipeline__start(const struct agent_options *options, struct pipeline **out)
+{
+	struct pipeline *pipeline = calloc(1, sizeof(*pipeline));
+	int err;
+
+	if (!pipeline)
+		return out_of_memory();
+	pipeline->options = options;
+	err = catch_signals(pipeline) ?: make_output(pipeline) ?: make_input(pipeline);
+	err = err ?: make_modules(pipeline) ?: start_sampling(pipeline);
+	if (err) {
+		pipeline__free(pipeline);
+		return err;
+	}
+	log_info("sampling at %d Hz as node %s", (int)options->hz, options->node);
+	*out = pipeline;
+	return 0;
+}
+
+static void on_kernel_loss(void *context, enum loss loss, uint64_t count)
+{
+	struct pipeline *pipeline = context;
+
+	recorder__lose(pipeline->parts.recorder, NULL, loss, count);
+	if (loss == LOSS_PROCESS_RECORDS_DROPPED)
+		pipeline->records_lost = true;
+}
+
+static void drain(struct pipeline *pipeline)
+{
+	kernel__drain(pipeline->parts.kernel);
+	kernel__collect_losses(pipeline->parts.kernel, on_kernel_loss, pipeline);
+}
+
+/* The records keep the table right. A scan finds only who left the scope, or whose record was lost.
+ */
+static void follow_processes(struct pipeline *pipeline, uint64_t drained_ns)
+{
+	uint64_t interval_ns = pipeline->records_lost ? RELOAD_INTERVAL_NS : SCAN_INTERVAL_NS;
+
+	processes__reap(pipeline->parts.processes, drained_ns);
+	if (drained_ns < pipeline->scanned_ns + interval_ns)
+		return;
+	processes__scan(pipeline->parts.processes);
+	if (pipeline->records_lost)
+		processes__reload(pipeline->parts.processes);
+	pipeline->records_lost = false;
+	pipeline->scanned_ns = clock__monotonic_ns();
+}
+
+static void end_window(struct pipeline *pipeline, uint64_t end_ns)
+{
+	static const enum loss shipping_losses[] = { LOSS_MESSAGES_DAMAGED,
+						     LOSS_MESSAGES_REJECTED };
+
+	for (size_t i = 0; i < ARRAY_SIZE(shipping_losses); i++) {
+		uint64_t count = shipper__take_lost(pipeline->shipper, shipping_losses[i]);
+
+		if (count)
+			recorder__lose(pipeline->parts.recorder, NULL, shipping_losses[i], count);
+	}
+	recorder__flush(pipeline->parts.recorder, end_ns);
+}
+
+/* Returns when the next turn is due. */
+static uint64_t take_turn(struct pipeline *pipeline)
+{
+	const struct pipeline_parts *parts = &pipeline->parts;
+	uint64_t start_ns = clock__monotonic_ns(), deadline_ns;
+
+	drain(pipeline);
+	deadline_ns = loop__tick(parts->loop, clock__monotonic_ns());
+	if (start_ns >= pipeline->window_end_ns) {
+		/* After a stall, one long window ends at the last boundary passed. */
+		uint64_t next_ns = next_window_end_ns(pipeline, start_ns);
+		uint64_t end_ns =
+			MAX(pipeline->window_end_ns, next_ns - pipeline->options->window_ns);
+
+		loop__flush(parts->loop, end_ns);
+		end_window(pipeline, end_ns);
+		pipeline->window_end_ns = next_ns;
+	}
+	follow_processes(pipeline, start_ns);
+	stacks__trim(parts->stacks);
+	pool__sweep(parts->pool);
+	return MIN(deadline_ns, MIN(pipeline->window_end_ns, start_ns + DRAIN_INTERVAL_NS));
+}
+
+static void finish(struct pipeline *pipeline)
+{
+	const struct pipeline_parts *parts = &pipeline->parts;
+	uint64_t end_ns;
+
+	kernel__stop(parts->kernel);
+	loop__stop(parts->loop);
+	drain(pipeline);
+	loop__flush(parts->loop, clock__monotonic_ns());
+	processes__remove_all(parts->processes);
+	end_ns = clock__monotonic_ns();
+	whole_run__finish(pipeline->whole_run, end_ns);
+	end_window(pipeline, end_ns);
+}
+
+int pipeline__run(struct pipeline *pipeline)
+{
+	int err = 0;
+
+	while (!err && !pipeline->stopping)
+		err = loop__wait(pipeline->parts.loop, take_turn(pipeline));
+	if (err)
+		log_error("cannot wait for events: %s", strerror(-err));
+	finish(pipeline);
+	return err;
+}
+
+void pipeline__free(struct pipeline *pipeline)
+{
+	struct pipeline_parts *parts;
+
+	if (!pipeline)
+		return;
+	parts = &pipeline->parts;
+	if (parts->processes)
+		processes__remove_all(parts->processes);
+	whole_run__free(pipeline->whole_run);
+	samples__free(pipeline->samples);
+	resolver__free(parts->resolver);
+	processes__free(parts->processes);
+	stacks__free(parts->stacks);
+	kernel__free(parts->kernel);
+	recorder__free(parts->recorder);
+	outbox__free(parts->outbox);
+	pool__free(parts->pool);
+	shipper__free(pipeline->shipper);
+	loop__free(parts->loop);
+	if (pipeline->signal_fd > 0)
+		close(pipeline->signal_fd);
+	free(pipeline);
+}

@@ -1,0 +1,33 @@
+/* entry.h - one process in the table: who it is. Private to this folder. */
+#ifndef LOCKSTEP_PROCESS_ENTRY_H
+#define LOCKSTEP_PROCESS_ENTRY_H
+
+#include "agent/processes/identity.h"
+#include "agent/processes/processes.h"
+#include "agent/processes/procfs.h"
+#include "common/hash.h"
+
+struct entry {
+	struct process process; /* first, so that each converts to the other */
+	const struct processes_options *options;
+	struct identity identity;
+	char name[COMM_BYTES];
+	uint32_t live_id;
+	uint64_t start_ns;
+	uint64_t seen_ns;   /* when it was last known to be in scope */
+	uint64_t exited_ns; /* when the agent learned of the exit */
+	uint64_t reloaded_ns, reload_pause_ns;
+	UT_hash_handle hh;
+};
+
+/* Both return NULL when out of memory. `parent` may be NULL for a process found running. */
+struct entry *entry__found(const struct processes_options *options, uint32_t pid,
+			   const struct process_facts *facts, const struct entry *parent);
+struct entry *entry__forked(const struct entry *parent, const struct fork_record *record);
+void entry__free(struct entry *entry); /* accepts NULL */
+
+/* When out of memory, these leave the old description in place. */
+void entry__exec(struct entry *entry, const struct exec_record *record);
+void entry__rename(struct entry *entry, const char *name);
+
+#endif

@@ -1,0 +1,215 @@
+#include "agent/processes/identity.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "common/macros.h"
+#include "common/units.h"
+
+/* The variables in these two tables and in name_job() are the allow-list. Earlier rows win. */
+static const struct {
+	const char *variable, *prefix;
+} job_rows[] = {
+	{ "LOCKSTEP_JOB", "" },        { "SLURM_JOB_ID", "slurm-" },
+	{ "TORCHELASTIC_RUN_ID", "" }, { "RAY_JOB_ID", "ray-" },
+	{ "PMIX_NAMESPACE", "mpi-" },  { "OMPI_MCA_ess_base_jobid", "mpi-" },
+	{ "PMI_KVSNAME", "mpi-" },
+};
+
+/* Inner launchers come first: torchrun runs under srun, and mpirun inside a Slurm job. */
+static const struct {
+	const char *rank, *world_size;
+} rank_rows[] = {
+	{ "LOCKSTEP_RANK", "LOCKSTEP_WORLD_SIZE" },
+	{ "RANK", "WORLD_SIZE" },
+	{ "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE" },
+	{ "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE" },
+	{ "PMI_RANK", "PMI_SIZE" },
+	{ "SLURM_PROCID", "SLURM_NTASKS" },
+	{ "PMIX_RANK", "WORLD_SIZE" },
+	{ "JOB_COMPLETION_INDEX", "WORLD_SIZE" },
+};
+
+/* These start ranks. A rank in their own environment is that of the node or of the batch script. */
+static const char *const launchers[] = {
+	"torchrun",
+	"torch.distributed.run",
+	"torch.distributed.launch",
+	"deepspeed",
+	"deepspeed.launcher.launch",
+	"accelerate",
+	"srun",
+	"slurmstepd",
+	"mpirun",
+	"mpiexec",
+	"mpiexec.hydra",
+	"hydra_pmi_proxy",
+	"orterun",
+	"orted",
+	"prterun",
+	"prted",
+	"raylet",
+	"gcs_server",
+	NULL,
+};
+
+static const char *const wrappers[] = {
+	"sh",      "bash",      "dash",        "zsh",       "ash",  "env",      "time",
+	"timeout", "nohup",     "numactl",     "taskset",   "sudo", "uv",       "conda",
+	"tini",    "dumb-init", "singularity", "apptainer", "nsys", "lockstep", NULL,
+};
+
+/* The first string for NULL, and NULL after the last. */
+static const char *next_string(struct string_block block, const char *string)
+{
+	size_t offset = string ? (size_t)(string - block.data) + strlen(string) + 1 : 0;
+
+	if (offset >= block.bytes || !memchr(block.data + offset, 0, block.bytes - offset))
+		return NULL;
+	return block.data + offset;
+}
+
+/* NULL if it is unset or empty. */
+static const char *variable(struct string_block environment, const char *name)
+{
+	size_t length = strlen(name);
+
+	for (const char *entry = NULL; (entry = next_string(environment, entry));) {
+		if (!strncmp(entry, name, length) && entry[length] == '=')
+			return entry[length + 1] ? entry + length + 1 : NULL;
+	}
+	return NULL;
+}
+
+/* -1 unless it is a whole number that fits. */
+static int32_t number(struct string_block environment, const char *name)
+{
+	const char *text = variable(environment, name);
+	int64_t value;
+
+	if (!text || units__parse_integer(text, &value) || value < 0 || value > INT32_MAX)
+		return -1;
+	return (int32_t)value;
+}
+
+/* The pods of an Indexed Job have the host name JOB-INDEX. */
+static bool name_indexed_job(struct string_block environment, char *job)
+{
+	const char *index = variable(environment, "JOB_COMPLETION_INDEX");
+	const char *host = variable(environment, "HOSTNAME");
+	const char *dash = host ? strrchr(host, '-') : NULL;
+
+	if (!index || !dash || dash == host || strcmp(dash + 1, index) != 0)
+		return false;
+	snprintf(job, IDENTITY_JOB_BYTES, "%.*s", (int)(dash - host), host);
+	return true;
+}
+
+static bool name_job(struct string_block environment, char *job)
+{
+	const char *address, *port;
+
+	for (size_t i = 0; i < ARRAY_SIZE(job_rows); i++) {
+		const char *value = variable(environment, job_rows[i].variable);
+
+		/* "none" is what torchrun sets when it has no --rdzv-id. */
+		if (!value || (!strcmp(value, "none") &&
+			       !strcmp(job_rows[i].variable, "TORCHELASTIC_RUN_ID")))
+			continue;
+		snprintf(job, IDENTITY_JOB_BYTES, "%s%s", job_rows[i].prefix, value);
+		return true;
+	}
+	if (name_indexed_job(environment, job))
+		return true;
+	address = variable(environment, "MASTER_ADDR");
+	port = variable(environment, "MASTER_PORT");
+	if (!address || !port)
+		return false;
+	snprintf(job, IDENTITY_JOB_BYTES, "torch-%s-%s", address, port);
+	return true;
+}
+
+static const char *base_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}
+
+/* For Python, that is its script or module. */
+static const char *program_name(struct string_block arguments)
+{
+	const char *first = next_string(arguments, NULL), *argument = first;
+
+	if (!first)
+		return "";
+	if (strncmp(base_name(first), "python", strlen("python")) != 0)
+		return base_name(first);
+	while ((argument = next_string(arguments, argument)) && strcmp(argument, "-c") != 0) {
+		if (argument[0] != '-')
+			return base_name(argument);
+	}
+	return base_name(first);
+}
+
+static bool is_listed(const char *const *names, const char *name)
+{
+	while (*names && strcmp(*names, name) != 0)
+		names++;
+	return *names;
+}
+
+static void find_rank(struct identity *identity, struct string_block environment)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(rank_rows); i++) {
+		int32_t rank = number(environment, rank_rows[i].rank), world_size;
+
+		if (rank < 0)
+			continue;
+		world_size = number(environment, rank_rows[i].world_size);
+		identity->rank = rank;
+		identity->rank_source = rank_rows[i].rank;
+		identity->world_size = world_size > rank ? (uint32_t)world_size : 0;
+		return;
+	}
+}
+
+static bool same_rank(const struct identity *identity, const struct identity *other)
+{
+	return identity->rank >= 0 && identity->rank == other->rank &&
+	       identity->rank_source == other->rank_source &&
+	       (!identity->job_declared || !strcmp(identity->job, other->job));
+}
+
+struct identity identity__fork(const struct identity *parent)
+{
+	struct identity child = *parent;
+
+	child.inherited = parent->rank >= 0 && (parent->inherited || !parent->wrapper);
+	return child;
+}
+
+struct identity identity__find(struct string_block arguments, struct string_block environment,
+			       const struct identity *before)
+{
+	const char *program = program_name(arguments);
+	struct identity identity = { .rank = -1, .wrapper = is_listed(wrappers, program) };
+
+	identity.job_declared = name_job(environment, identity.job);
+	if (!is_listed(launchers, program))
+		find_rank(&identity, environment);
+	if (!before)
+		return identity;
+	identity.inherited = before->inherited && same_rank(&identity, before);
+	/* A child that was given an empty environment still belongs to the job. */
+	if (!identity.job_declared) {
+		memcpy(identity.job, before->job, sizeof(identity.job));
+		identity.job_declared = before->job_declared;
+	}
+	return identity;
+}
+
+bool identity__is_helper(const struct identity *identity)
+{
+	return identity->rank >= 0 && (identity->inherited || identity->wrapper);
+}

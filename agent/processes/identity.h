@@ -1,0 +1,36 @@
+/* identity.h - finds a process's job and rank from what it was started with. No I/O. */
+#ifndef LOCKSTEP_IDENTITY_H
+#define LOCKSTEP_IDENTITY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define IDENTITY_JOB_BYTES 256
+
+/* Strings that each end in a NUL, as in /proc/PID/environ. A last one without it is ignored. */
+struct string_block {
+	const char *data;
+	size_t bytes;
+};
+
+struct identity {
+	char job[IDENTITY_JOB_BYTES];
+	bool job_declared;       /* a variable names the job; otherwise the caller chooses one */
+	int32_t rank;            /* -1 without one */
+	uint32_t world_size;     /* 0 if unknown */
+	const char *rank_source; /* the variable that gave the rank */
+	bool wrapper;            /* a shell or the like, which hands its rank on */
+	bool inherited;          /* an ancestor is the rank's main process */
+};
+
+/*
+ * `before` is the process's identity before this exec, or NULL if its parent is not in scope.
+ * Nothing is kept of a variable that is not on the allow-list.
+ */
+struct identity identity__find(struct string_block arguments, struct string_block environment,
+			       const struct identity *before);
+struct identity identity__fork(const struct identity *parent);
+bool identity__is_helper(const struct identity *identity);
+
+#endif

@@ -1,0 +1,132 @@
+#include "agent/processes/resolver.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "agent/stacks/stacks.h"
+
+struct resolver {
+	struct resolver_options options;
+	struct native_frame native[STACK_MAX_FRAMES];
+	const struct frame *frames[STACK_MAX_FRAMES];
+};
+
+struct resolver *resolver__new(const struct resolver_options *options)
+{
+	struct resolver *resolver = calloc(1, sizeof(*resolver));
+
+	if (resolver)
+		resolver->options = *options;
+	return resolver;
+}
+
+void resolver__free(struct resolver *resolver)
+{
+	free(resolver);
+}
+
+static size_t add_kernel_frames(struct resolver *resolver, const struct stack_snapshot *snapshot)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < snapshot->kernel_frames && i < SNAPSHOT_MAX_KERNEL_FRAMES; i++) {
+		resolver->frames[count] = stacks__kernel_frame(
+			resolver->options.stacks, snapshot->kernel_addresses[i], i > 0);
+		count += resolver->frames[count] != NULL;
+	}
+	return count;
+}
+
+static struct unwind_result unwind(struct resolver *resolver, struct process *process,
+				   const struct stack_snapshot *snapshot, size_t capacity)
+{
+	struct unwind_input input = {
+		.stack_address = snapshot->stack_address,
+		.stack = snapshot + 1,
+		.stack_bytes = snapshot->stack_bytes,
+	};
+	struct unwind_result result;
+
+	_Static_assert(sizeof(input.registers) == sizeof(snapshot->registers), "the same order");
+	memcpy(input.registers, snapshot->registers, sizeof(input.registers));
+	result = unwind__stack(process->space, &input, resolver->native, capacity);
+	if (result.unmapped && processes__refresh(resolver->options.processes, process))
+		result = unwind__stack(process->space, &input, resolver->native, capacity);
+	if (result.damaged)
+		recorder__lose(resolver->options.recorder, process->subject, LOSS_STACKS_DAMAGED,
+			       1);
+	return result;
+}
+
+static size_t add_user_frames(struct resolver *resolver, struct process *process,
+			      const struct stack_snapshot *snapshot, size_t used, bool *truncated)
+{
+	struct unwind_result result = unwind(resolver, process, snapshot, STACK_MAX_FRAMES - used);
+
+	*truncated = !result.complete;
+	for (size_t i = 0; i < result.count; i++)
+		resolver->frames[used + i] = resolver->native[i].frame;
+	return result.count;
+}
+
+const struct stack *resolver__stack(struct resolver *resolver, struct process *process,
+				    const struct stack_snapshot *snapshot)
+{
+	size_t count = add_kernel_frames(resolver, snapshot);
+	bool truncated = false;
+
+	if (!(snapshot->flags & SNAPSHOT_NO_USER))
+		count += add_user_frames(resolver, process, snapshot, count, &truncated);
+	if (truncated)
+		recorder__lose(resolver->options.recorder, process->subject, LOSS_STACKS_TRUNCATED,
+			       1);
+	return pool__stack(resolver->options.pool, resolver->frames, count, truncated);
+}
+
+static const struct stack_snapshot *snapshot_of(const struct record_header *record, size_t bytes)
+{
+	const struct stack_snapshot *snapshot =
+		(const void *)((const char *)record + record->snapshot_offset);
+	size_t head_bytes = record->snapshot_offset + sizeof(*snapshot);
+
+	if (bytes < head_bytes ||
+	    bytes - head_bytes < (size_t)snapshot->stack_bytes + snapshot->python_bytes)
+		return NULL;
+	return snapshot;
+}
+
+static int resolve(struct resolver *resolver, const struct record_header *record, size_t bytes,
+		   struct resolved *out)
+{
+	const struct stack_snapshot *snapshot;
+	char name[COMM_BYTES] = "";
+
+	out->process = processes__of_record(resolver->options.processes, record);
+	if (!out->process)
+		return -ENOMEM;
+	memcpy(name, record->comm, sizeof(name) - 1);
+	out->thread =
+		pool__thread(resolver->options.pool, out->process->subject, record->tid, name);
+	if (!out->thread)
+		return -ENOMEM;
+	if (!record->snapshot_offset)
+		return 0;
+	snapshot = snapshot_of(record, bytes);
+	if (!snapshot)
+		return -EBADMSG;
+	out->stack = resolver__stack(resolver, out->process, snapshot);
+	return out->stack ? 0 : -ENOMEM;
+}
+
+int resolver__resolve(struct resolver *resolver, const struct record_header *record, size_t bytes,
+		      struct resolved *out)
+{
+	int err;
+
+	*out = (struct resolved){ 0 };
+	err = resolve(resolver, record, bytes, out);
+	if (err)
+		recorder__lose(resolver->options.recorder,
+			       out->process ? out->process->subject : NULL, LOSS_EVENTS_DROPPED, 1);
+	return err;
+}
