@@ -10,6 +10,7 @@
 #include "agent/options.h"
 #include "agent/processes/samples.h"
 #include "agent/profiles/whole_run.h"
+#include "agent/python/python.h"
 #include "agent/shipping/shipper.h"
 #include "agent/stacks/stacks.h"
 #include "common/clock.h"
@@ -99,11 +100,14 @@ static int make_input(struct pipeline *pipeline)
 	});
 	if (!parts->processes)
 		return out_of_memory();
+	if (python__new(parts, &parts->python))
+		return out_of_memory();
 	parts->resolver = resolver__new(&(struct resolver_options){
 		.pool = parts->pool,
 		.recorder = parts->recorder,
 		.processes = parts->processes,
 		.stacks = parts->stacks,
+		.python = parts->python,
 	});
 	return parts->resolver ? 0 : out_of_memory();
 }
@@ -274,6 +278,7 @@ void pipeline__free(struct pipeline *pipeline)
 	whole_run__free(pipeline->whole_run);
 	samples__free(pipeline->samples);
 	resolver__free(parts->resolver);
+	python__free(parts->python);
 	processes__free(parts->processes);
 	stacks__free(parts->stacks);
 	kernel__free(parts->kernel);

@@ -20,6 +20,7 @@ struct pipeline_parts {
 	struct kernel *kernel;
 	struct stacks *stacks;
 	struct processes *processes;
+	struct python *python;
 	struct resolver *resolver;
 };
 

@@ -4,6 +4,7 @@
  */
 #include "bpf/registers_x86_64.h"
 #include "bpf/snapshot.h"
+#include "bpf/python.h"
 
 #define PROT_EXEC 0x4
 #define MAX_ERRNO 4095
@@ -185,6 +186,7 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 	scope__inherit(parent, child);
 	if (!task_in_scope(child))
 		return 0;
+	python__inherit(task_pid(parent), task_pid(child));
 	record = reserve(sizeof(*record), RECORD_FORK, child);
 	if (!record)
 		return 0;
@@ -204,6 +206,7 @@ int BPF_PROG(on_exec, struct task_struct *task)
 
 	if (!task_in_scope(task))
 		return 0;
+	python__forget(task_pid(task));
 	if (mm->env_end - mm->env_start <= SMALL_ENVIRONMENT_BYTES)
 		report_exec(task, SMALL_ENVIRONMENT_BYTES);
 	else
@@ -268,8 +271,10 @@ int BPF_PROG(on_process_exit, struct task_struct *task)
 {
 	if (task->signal->live.counter)
 		return 0;
-	if (task_in_scope(task))
+	if (task_in_scope(task)) {
+		python__forget(task_pid(task));
 		report_header(RECORD_EXIT, task);
+	}
 	scope__forget(task);
 	return 0;
 }

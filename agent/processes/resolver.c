@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "agent/python/python.h"
 #include "agent/stacks/stacks.h"
 
 struct resolver {
@@ -62,11 +63,12 @@ static size_t add_user_frames(struct resolver *resolver, struct process *process
 			      const struct stack_snapshot *snapshot, size_t used, bool *truncated)
 {
 	struct unwind_result result = unwind(resolver, process, snapshot, STACK_MAX_FRAMES - used);
+	const char *python_area = (const char *)(snapshot + 1) + snapshot->stack_bytes;
 
 	*truncated = !result.complete;
-	for (size_t i = 0; i < result.count; i++)
-		resolver->frames[used + i] = resolver->native[i].frame;
-	return result.count;
+	return python__splice(resolver->options.python, process, python_area,
+			      snapshot->python_bytes, resolver->native, result.count,
+			      resolver->frames + used, STACK_MAX_FRAMES - used, truncated);
 }
 
 const struct stack *resolver__stack(struct resolver *resolver, struct process *process,
