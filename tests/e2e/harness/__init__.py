@@ -2,6 +2,7 @@
 
 from .broker import Broker
 from .cgroups import Cgroup
+from .ddp import DdpJob
 from .lab import Agent, Collector, Lab
 from .paths import BIN, BUILD, PYTHON, ROOT, WORKLOADS, recorded_trace
 from .processes import Process
@@ -20,6 +21,7 @@ __all__ = [
     "Broker",
     "Cgroup",
     "Collector",
+    "DdpJob",
     "Lab",
     "Process",
     "Profile",
