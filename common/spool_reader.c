@@ -153,7 +153,7 @@ static void count_damage(struct spool_reader *reader, const char *what)
 /* Keeps a file that another release may be able to read. */
 static int set_aside(struct spool_reader *reader, const char *name)
 {
-	char aside[SEGMENT_NAME_BYTES];
+	char aside[SEGMENT_NAME_BYTES + sizeof(".unread")];
 
 	snprintf(aside, sizeof(aside), "%s.unread", name);
 	if (renameat(reader->dir_fd, name, reader->dir_fd, aside))

@@ -14,6 +14,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "common/macros.h"
 #include "common/segment.h"
 #include "tests/unit/common/folder.h"
 

@@ -1,0 +1,12 @@
+# The oldest supported kernel, under QEMU.
+.PHONY: test-vm
+
+$(O)/obj/tests/vm/load_programs.o: | $(SKELETON)
+$(O)/tests/vm/load_programs: $(O)/obj/tests/vm/load_programs.o
+	@mkdir -p $(@D)
+	$(call say,LINK,$@) $(LINK) $^ -lbpf -o $@
+
+test-vm: ## Load every BPF program and run the agent on Debian's 6.1 kernel, under QEMU
+	$(Q)scripts/deps vm
+	$(Q)$(MAKE) --no-print-directory -j$$(nproc) all simgpu $(O)/tests/vm/load_programs
+	$(Q)LOCKSTEP_BUILD=$(abspath $(O)) LOCKSTEP_CACHE=$(CACHE) tests/vm/boot
