@@ -34,8 +34,7 @@ int main(void)
 	if (err) {
 		fprintf(stderr, "cannot load the programs: %s\n", strerror(-err));
 	} else {
-		bpf_object__for_each_program(program, skeleton->obj)
-			report(program);
+		bpf_object__for_each_program(program, skeleton->obj) report(program);
 	}
 	lockstep_bpf__destroy(skeleton);
 	return err ? 1 : 0;
