@@ -32,80 +32,86 @@ static void join_choices(const char *const *choices, char *out, size_t size)
 		used += (size_t)snprintf(out + used, size - used, "%s%s", i ? "|" : "", choices[i]);
 }
 
-static int refuse(const struct option_row *row, const char *text, const char *wanted)
+static int refuse(char *wanted, const char *what)
 {
-	log_error("--%s takes %s, not '%s'", row->name, wanted, text);
+	snprintf(wanted, OPTION_WANTED_BYTES, "%s", what);
 	return -EINVAL;
 }
 
-static int set_choice(const struct option_row *row, const char *text, int *field)
+static int set_choice(const struct option_row *row, const char *text, int *field, char *wanted)
 {
-	char choices[256];
-
 	for (int i = 0; row->choices[i]; i++) {
 		if (!strcmp(row->choices[i], text)) {
 			*field = i;
 			return 0;
 		}
 	}
-	join_choices(row->choices, choices, sizeof(choices));
-	return refuse(row, text, choices);
+	join_choices(row->choices, wanted, OPTION_WANTED_BYTES);
+	return -EINVAL;
 }
 
-static int set_integer(const struct option_row *row, const char *text, int64_t *field)
+static int set_integer(const struct option_row *row, const char *text, int64_t *field, char *wanted)
 {
-	char wanted[96];
-
 	if (!units__parse_integer(text, field) && *field >= row->min && *field <= row->max)
 		return 0;
-	snprintf(wanted, sizeof(wanted), "a whole number from %" PRId64 " to %" PRId64, row->min,
-		 row->max);
-	return refuse(row, text, wanted);
+	snprintf(wanted, OPTION_WANTED_BYTES, "a whole number from %" PRId64 " to %" PRId64,
+		 row->min, row->max);
+	return -EINVAL;
 }
 
-static int set_quantity(const struct option_row *row, const char *text, uint64_t *field)
+static int set_quantity(const struct option_row *row, const char *text, uint64_t *field,
+			char *wanted)
 {
 	bool is_size = row->type == OPTION_SIZE;
 	double scale = is_size ? 1024 : NS_PER_S;
-	char wanted[96];
 
 	if (is_size ? units__parse_size(text, field) : units__parse_duration(text, field))
-		return refuse(row, text,
-			      is_size ? "a size such as 64M"
-				      : "a duration such as 500ms, 2s or 5m");
+		return refuse(wanted, is_size ? "a size such as 64M"
+					      : "a duration such as 500ms, 2s or 5m");
 	if (!row->max || (*field >= (uint64_t)row->min && *field <= (uint64_t)row->max))
 		return 0;
-	snprintf(wanted, sizeof(wanted), "a value from %.10g%s to %.10g%s",
+	snprintf(wanted, OPTION_WANTED_BYTES, "a value from %.10g%s to %.10g%s",
 		 (double)row->min / scale, is_size ? "K" : "s", (double)row->max / scale,
 		 is_size ? "K" : "s");
-	return refuse(row, text, wanted);
+	return -EINVAL;
+}
+
+int options__set(const struct option_row *row, const char *text, void *field,
+		 char wanted[OPTION_WANTED_BYTES])
+{
+	switch (row->type) {
+	case OPTION_FLAG:
+		*(bool *)field = !text || !strcmp(text, "true");
+		return *(bool *)field || !strcmp(text, "false") ? 0 : refuse(wanted, "true|false");
+	case OPTION_STRING:
+		*(const char **)field = text;
+		return *text ? 0 : refuse(wanted, "a value");
+	case OPTION_LIST:
+		return vector__push((struct option_list *)field, text);
+	case OPTION_INTEGER:
+		return set_integer(row, text, field, wanted);
+	case OPTION_DURATION:
+	case OPTION_SIZE:
+		return set_quantity(row, text, field, wanted);
+	case OPTION_TIME:
+		if (units__parse_time(text, clock__unix_ns(), field))
+			return refuse(wanted,
+				      "a time such as -5m, 2026-01-31T12:00:00Z or Unix seconds");
+		return 0;
+	case OPTION_CHOICE:
+		return set_choice(row, text, field, wanted);
+	}
+	return -ENOTSUP;
 }
 
 static int set_value(const struct option_row *row, const char *text, void *field)
 {
-	switch (row->type) {
-	case OPTION_FLAG:
-		*(bool *)field = true;
-		return 0;
-	case OPTION_STRING:
-		*(const char **)field = text;
-		return *text ? 0 : refuse(row, text, "a value");
-	case OPTION_LIST:
-		return vector__push((struct option_list *)field, text);
-	case OPTION_INTEGER:
-		return set_integer(row, text, field);
-	case OPTION_DURATION:
-	case OPTION_SIZE:
-		return set_quantity(row, text, field);
-	case OPTION_TIME:
-		if (units__parse_time(text, clock__unix_ns(), field))
-			return refuse(row, text,
-				      "a time such as -5m, 2026-01-31T12:00:00Z or Unix seconds");
-		return 0;
-	case OPTION_CHOICE:
-		return set_choice(row, text, field);
-	}
-	return -EINVAL;
+	char wanted[OPTION_WANTED_BYTES];
+	int err = options__set(row, text, field, wanted);
+
+	if (err == -EINVAL)
+		log_error("--%s takes %s, not '%s'", row->name, wanted, text);
+	return err;
 }
 
 static void print_row(const struct option_row *row, FILE *out)

@@ -10,6 +10,7 @@
 #include "common/vector.h"
 
 #define EXIT_USAGE 2
+#define OPTION_WANTED_BYTES 256
 
 /* Each type names the C type of its field. */
 enum option_type {
@@ -62,5 +63,11 @@ struct option_command {
  */
 int options__parse(const struct option_command *command, int argc, char **argv, int *status);
 void options__print_help(const struct option_command *command, FILE *out);
+/*
+ * Sets one field from text, which may be NULL for a flag. With -EINVAL, `wanted` says what the
+ * option takes.
+ */
+int options__set(const struct option_row *row, const char *text, void *field,
+		 char wanted[OPTION_WANTED_BYTES]);
 
 #endif

@@ -14,6 +14,8 @@
 #include "common/options.h"
 
 #define API_MAX_BODY_BYTES (1 << 20)
+/* Over HTTP each note is one of these headers, percent-encoded. */
+#define API_NOTE_HEADER "Lockstep-Note"
 
 enum api_status {
 	API_OK = 200,
@@ -80,7 +82,10 @@ struct api_route {
 /* The table is in routes.c. Returns NULL after api__fail() for an unknown path or method. */
 const struct api_route *api__route(struct api_call *call, const char *method);
 
-/* Given `request`, `services` and `out`, opens the store and runs the handler. Sets `status`. */
+/*
+ * Given `request`, `services` and `out`, opens the store and runs the handler. Sets `status`. A
+ * failure without an `error` has been logged.
+ */
 void api__dispatch(struct api_call *call, const struct api_route *route);
 void api_call__clear(struct api_call *call); /* frees the error and the notes */
 
@@ -101,6 +106,7 @@ int api__parse(struct api_call *call, const struct option_group *groups);
 int api__find_job(struct api_call *call, const char *name, struct store_job *out);
 /* One note for each loss counter and each gap of the selection, and for messages set aside. */
 int api__note_losses(struct api_call *call, const struct store_selection *selection);
+int api__note_rejections(struct api_call *call); /* only the last of those */
 /* Writes the value as the body and releases it. NULL stands for a failed allocation. */
 int api__reply_json(struct api_call *call, json_t *value);
 

@@ -5,6 +5,7 @@
 #include "collector/api/api.h"
 
 int api__jobs(struct api_call *call);
+int api__job(struct api_call *call);
 int api__health(struct api_call *call);
 
 #endif

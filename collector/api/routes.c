@@ -7,6 +7,7 @@
 
 static const struct api_route routes[] = {
 	{ "GET", "/api/v1/jobs", API_RIGHT_READ, api__jobs },
+	{ "GET", "/api/v1/job", API_RIGHT_READ, api__job },
 	{ "GET", "/api/v1/health", API_RIGHT_READ, api__health },
 	{ "GET", "/api/v1/profile", API_RIGHT_READ, api__profile },
 	{ "GET", "/api/v1/diff", API_RIGHT_READ, api__diff },

@@ -1,0 +1,154 @@
+#include "collector/api/jobs.h"
+
+#include "common/clock.h"
+#include "common/losses.h"
+#include "common/version.h"
+
+/* Appends to *array. If either is NULL for lack of memory, *array becomes NULL. */
+static void append(json_t **array, json_t *value)
+{
+	if (json_array_append_new(*array, value)) {
+		json_decref(*array);
+		*array = NULL;
+	}
+}
+
+static json_t *describe_nodes(const struct store_job *job)
+{
+	json_t *nodes = json_array();
+
+	vector__each(node, &job->nodes)
+		append(&nodes, json_string(*node));
+	return nodes;
+}
+
+static json_t *describe_ranks(const struct store_job *job)
+{
+	json_t *ranks = json_array();
+
+	vector__each(rank, &job->ranks)
+		if (rank == job->ranks.items || rank->rank != rank[-1].rank)
+			append(&ranks, json_integer(rank->rank));
+	return ranks;
+}
+
+static json_t *describe_placement(const struct store_job *job)
+{
+	json_t *placement = json_array();
+
+	vector__each(rank, &job->ranks)
+		append(&placement, json_pack("{si ss}", "rank", rank->rank, "node", rank->node));
+	return placement;
+}
+
+static json_t *describe_captures(const struct store_job *job)
+{
+	json_t *captures = json_array();
+
+	vector__each(capture, &job->captures)
+		append(&captures,
+		       json_pack("{ss sI sI sI sI sb}", "id", capture->id, "start_ns",
+				 (json_int_t)capture->start_ns, "end_ns",
+				 (json_int_t)capture->end_ns, "events", (json_int_t)capture->events,
+				 "nodes", (json_int_t)capture->nodes, "complete",
+				 capture->complete_nodes == capture->nodes));
+	return captures;
+}
+
+static json_t *describe_counters(const struct store_losses *losses)
+{
+	json_t *counters = json_array();
+
+	vector__each(loss, &losses->counters)
+		append(&counters,
+		       json_pack("{ss sI sb sb ss}", "name", loss->name, "count",
+				 (json_int_t)loss->count, "unknown", loss->unknown, "node_wide",
+				 loss->node_wide, "text", loss__describe(loss->name)));
+	return counters;
+}
+
+static json_t *describe_gaps(const struct store_losses *losses)
+{
+	json_t *gaps = json_array();
+
+	vector__each(gap, &losses->gaps)
+		append(&gaps, json_pack("{ss sI sI}", "node", gap->node, "first_sequence",
+					(json_int_t)gap->first_sequence, "last_sequence",
+					(json_int_t)gap->last_sequence));
+	return gaps;
+}
+
+static json_t *describe_job(const struct store_job *job, const struct store_losses *losses)
+{
+	return json_pack("{ss sI sI sI sI so so so so so so}", "name", job->name, "start_ns",
+			 (json_int_t)job->start_ns, "end_ns", (json_int_t)job->end_ns, "samples",
+			 (json_int_t)job->samples, "world_size", (json_int_t)job->world_size,
+			 "nodes", describe_nodes(job), "ranks", describe_ranks(job), "placement",
+			 describe_placement(job), "captures", describe_captures(job), "losses",
+			 describe_counters(losses), "gaps", describe_gaps(losses));
+}
+
+static int write_job(struct api_call *call, const char *name)
+{
+	struct store_losses losses = { 0 };
+	struct store_job job;
+	int err = api__find_job(call, name, &job);
+
+	err = err ?: store__losses(call->store, &(struct store_selection){ .job = name }, &losses);
+	err = err ?: api__reply_json(call, describe_job(&job, &losses));
+	store_losses__clear(&losses);
+	store_job__clear(&job);
+	return err;
+}
+
+int api__jobs(struct api_call *call)
+{
+	struct store_names names;
+	int err = api__parse(call, &(struct option_group){ 0 });
+
+	err = err ?: store__job_names(call->store, &names);
+	if (err)
+		return err;
+	/* One job at a time, so that a fleet's list is never in memory as a whole. */
+	fputs("[\n", call->out);
+	for (size_t i = 0; i < names.count && !err; i++) {
+		fputs(i ? "," : "", call->out);
+		err = write_job(call, names.items[i]);
+	}
+	store_names__clear(&names);
+	if (err)
+		return err;
+	fputs("]\n", call->out);
+	return api__note_rejections(call);
+}
+
+int api__job(struct api_call *call)
+{
+	static const struct option_row rows[] = { { .name = "job", .type = OPTION_STRING }, { 0 } };
+	struct store_selection selection = { 0 };
+	const struct option_group groups[] = { { rows, &selection.job }, { 0 } };
+	int err = api__parse(call, groups);
+
+	err = err ?: write_job(call, selection.job);
+	return err ?: api__note_losses(call, &selection);
+}
+
+int api__health(struct api_call *call)
+{
+	struct store_rejections rejections;
+	json_t *set_aside;
+	int err = store__rejections(call->store, &rejections);
+
+	if (err)
+		return err;
+	set_aside = json_array();
+	vector__each(rejection, &rejections)
+		append(&set_aside,
+		       json_pack("{ss ss sI}", "reason", rejection->reason, "origin",
+				 rejection->origin, "count", (json_int_t)rejection->count));
+	store_rejections__clear(&rejections);
+	return api__reply_json(call,
+			       json_pack("{ss si sI so}", "version", LOCKSTEP_VERSION,
+					 "store_version", STORE_VERSION, "time_ns",
+					 (json_int_t)clock__unix_ns(), "set_aside", set_aside));
+}

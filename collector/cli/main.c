@@ -1,0 +1,59 @@
+/* main.c - `lockstep`: finds the command and runs it. */
+#include <errno.h>
+#include <string.h>
+
+#include "collector/cli/commands.h"
+#include "common/log.h"
+#include "common/options.h"
+#include "common/version.h"
+
+static const struct command {
+	const char *name;
+	int (*run)(int argc, char **argv);
+	const char *summary;
+} commands[] = {
+	{ "jobs", command__jobs, "List the jobs that have data" },
+};
+
+static void print_help(FILE *out)
+{
+	fputs("Usage: lockstep COMMAND [OPTIONS]\n\n"
+	      "Profiles jobs on CPUs and GPUs, on one machine or a cluster.\n\nCommands:\n",
+	      out);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].summary);
+	fputs("\n`lockstep COMMAND --help` lists a command's options.\n", out);
+}
+
+static int run_command(int argc, char **argv)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (!strcmp(argv[0], commands[i].name))
+			return commands[i].run(argc, argv);
+	log_error("unknown command '%s'; `lockstep --help` lists the commands", argv[0]);
+	return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+	int status = EXIT_SUCCESS;
+
+	if (argc < 2) {
+		print_help(stderr);
+		return EXIT_USAGE;
+	}
+	if (!strcmp(argv[1], "help") && argc > 2)
+		status = run_command(2, (char *[]){ argv[2], "--help", NULL });
+	else if (!strcmp(argv[1], "help") || !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"))
+		print_help(stdout);
+	else if (!strcmp(argv[1], "--version"))
+		puts("lockstep " LOCKSTEP_VERSION);
+	else
+		status = run_command(argc - 1, argv + 1);
+
+	if ((fflush(stdout) || ferror(stdout)) && status == EXIT_SUCCESS) {
+		log_error("cannot write to standard output: %s", strerror(errno));
+		return EXIT_FAILURE;
+	}
+	return status;
+}

@@ -1,0 +1,57 @@
+/* batches.c - reads stored messages back. */
+#include <errno.h>
+
+#include "collector/store/sql.h"
+#include "common/log.h"
+#include "common/message.h"
+
+struct visit {
+	struct store *store;
+	store_visitor visitor;
+	void *context;
+};
+
+static int visit_data(sqlite3_stmt *row, void *context)
+{
+	const struct visit *visit = context;
+	const void *data = sqlite3_column_blob(row, 0);
+	const char *reason;
+	Wire__Batch *batch;
+	int err = message__decode(data, (size_t)sqlite3_column_bytes(row, 0), &batch, &reason);
+
+	if (err) {
+		log_error("cannot read a stored message: %s", reason);
+		return err == -ENOMEM ? err : -EIO;
+	}
+	err = visit->visitor(batch, visit->context);
+	message__free(batch);
+	return err;
+}
+
+/* Only ids are sorted, so that SQLite never gathers the messages themselves. */
+static int visit_id(sqlite3_stmt *row, void *context)
+{
+	struct visit *visit = context;
+
+	return sql__each(visit->store, visit_data, visit, "SELECT data FROM batches WHERE id = ?",
+			 "u", sql__unsigned(row, 0));
+}
+
+int store__each_batch(struct store *store, const struct store_selection *selection,
+		      store_visitor visit, void *context)
+{
+	struct visit state = { store, visit, context };
+
+	if (selection->capture)
+		return sql__each(store, visit_id, &state,
+				 "SELECT batches.id FROM batches JOIN runs ON runs.id = run"
+				 " WHERE job = (SELECT id FROM jobs WHERE name = ?) AND capture = ?"
+				 " ORDER BY node, run, sequence",
+				 "tt", selection->job, selection->capture);
+	return sql__each(
+		store, visit_id, &state,
+		"SELECT id FROM batches WHERE job = (SELECT id FROM jobs WHERE name = ?1)"
+		" AND capture IS NULL AND (end_ns > ?2 OR start_ns >= ?2) AND start_ns < ?3"
+		" ORDER BY start_ns",
+		"tuu", selection->job, selection->from_ns, selection->to_ns ?: UINT64_MAX);
+}

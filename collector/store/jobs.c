@@ -1,0 +1,133 @@
+/* jobs.c - reads what the store knows of its jobs. */
+#include <errno.h>
+
+#include "collector/store/sql.h"
+#include "common/macros.h"
+
+static int take_name(sqlite3_stmt *row, void *context)
+{
+	struct store_names *names = context;
+	char *name = sql__copy_text(row, 0);
+
+	if (name && !vector__push(names, name))
+		return 0;
+	free(name);
+	return -ENOMEM;
+}
+
+int store__job_names(struct store *store, struct store_names *out)
+{
+	int err;
+
+	*out = (struct store_names){ 0 };
+	err = sql__each(store, take_name, out, "SELECT name FROM jobs ORDER BY end_ns DESC, name",
+			"");
+	if (err)
+		store_names__clear(out);
+	return err;
+}
+
+void store_names__clear(struct store_names *names)
+{
+	vector__each(name, names)
+		free(*name);
+	vector__free(names);
+}
+
+static int take_job(sqlite3_stmt *row, void *context)
+{
+	struct store_job *job = context;
+
+	job->name = sql__copy_text(row, 0);
+	job->start_ns = sql__unsigned(row, 1);
+	job->end_ns = sql__unsigned(row, 2);
+	job->samples = sql__unsigned(row, 3);
+	job->world_size = (uint32_t)sql__unsigned(row, 4);
+	return job->name ? 0 : -ENOMEM;
+}
+
+static int take_node(sqlite3_stmt *row, void *context)
+{
+	struct store_job *job = context;
+	char *node = sql__copy_text(row, 0);
+
+	if (node && !vector__push(&job->nodes, node))
+		return 0;
+	free(node);
+	return -ENOMEM;
+}
+
+static int take_rank(sqlite3_stmt *row, void *context)
+{
+	struct store_job *job = context;
+	struct store_rank rank = { sqlite3_column_int(row, 0), sql__copy_text(row, 1) };
+
+	if (rank.node && !vector__push(&job->ranks, rank))
+		return 0;
+	free(rank.node);
+	return -ENOMEM;
+}
+
+static int take_capture(sqlite3_stmt *row, void *context)
+{
+	struct store_job *job = context;
+	struct store_capture capture = {
+		.id = sql__copy_text(row, 0),
+		.start_ns = sql__unsigned(row, 1),
+		.end_ns = sql__unsigned(row, 2),
+		.events = sql__unsigned(row, 3),
+		.nodes = (uint32_t)sql__unsigned(row, 4),
+		.complete_nodes = (uint32_t)sql__unsigned(row, 5),
+	};
+
+	if (capture.id && !vector__push(&job->captures, capture))
+		return 0;
+	free(capture.id);
+	return -ENOMEM;
+}
+
+static const struct {
+	sql_visitor take;
+	const char *sql;
+} job_parts[] = {
+	{ take_job, "SELECT name, start_ns, end_ns, samples, world_size FROM jobs WHERE id = ?" },
+	{ take_node, "SELECT DISTINCT node FROM job_runs JOIN runs ON runs.id = run WHERE job = ?"
+		     " ORDER BY node" },
+	{ take_rank, "SELECT rank, node FROM ranks WHERE job = ? ORDER BY rank, node" },
+	{ take_capture,
+	  "SELECT capture, min(start_ns), max(end_ns), sum(events), count(*), sum(complete) FROM ("
+	  "  SELECT capture, min(start_ns) AS start_ns, max(end_ns) AS end_ns,"
+	  "    sum(events) AS events, min(chunks = expected) AS complete"
+	  "  FROM capture_parts JOIN runs ON runs.id = run WHERE job = ? GROUP BY capture, node)"
+	  " GROUP BY capture ORDER BY 2, 1" },
+};
+
+int store__job(struct store *store, const char *name, struct store_job *out)
+{
+	int64_t id = 0;
+	int err = sql__integer(store, &id, "SELECT id FROM jobs WHERE name = ?", "t", name);
+
+	*out = (struct store_job){ 0 };
+	if (err || !id)
+		return err ?: -ENOENT;
+	for (size_t i = 0; i < ARRAY_SIZE(job_parts) && !err; i++)
+		err = sql__each(store, job_parts[i].take, out, job_parts[i].sql, "i", id);
+	if (err)
+		store_job__clear(out);
+	return err;
+}
+
+void store_job__clear(struct store_job *job)
+{
+	vector__each(node, &job->nodes)
+		free(*node);
+	vector__each(rank, &job->ranks)
+		free(rank->node);
+	vector__each(capture, &job->captures)
+		free(capture->id);
+	vector__free(&job->nodes);
+	vector__free(&job->ranks);
+	vector__free(&job->captures);
+	free(job->name);
+	*job = (struct store_job){ 0 };
+}

@@ -1,0 +1,102 @@
+#include "collector/store/schema.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "collector/store/sql.h"
+#include "common/log.h"
+
+#define APPLICATION_ID 0x4c4b5354 /* "LKST" */
+
+static const char *const tables[] = {
+	/* One start of one agent. */
+	"CREATE TABLE runs (id INTEGER PRIMARY KEY, node TEXT NOT NULL,"
+	"  agent_run INTEGER NOT NULL, UNIQUE (node, agent_run))",
+
+	/*
+	 * The sequence numbers that are stored, as unbroken ranges: a healthy run needs one row,
+	 * and what lies between two rows is a gap. The times are the end of the range's first
+	 * message and the start of its last, which bound the gaps on either side.
+	 */
+	"CREATE TABLE received (run INTEGER NOT NULL, first INTEGER NOT NULL,"
+	"  last INTEGER NOT NULL, first_ns INTEGER NOT NULL, last_ns INTEGER NOT NULL,"
+	"  PRIMARY KEY (run, first)) WITHOUT ROWID",
+
+	"CREATE TABLE jobs (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE,"
+	"  start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, samples INTEGER NOT NULL,"
+	"  world_size INTEGER NOT NULL)",
+
+	"CREATE TABLE job_runs (job INTEGER NOT NULL, run INTEGER NOT NULL,"
+	"  start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,"
+	"  PRIMARY KEY (job, run)) WITHOUT ROWID",
+
+	"CREATE TABLE ranks (job INTEGER NOT NULL, rank INTEGER NOT NULL, node TEXT NOT NULL,"
+	"  PRIMARY KEY (job, rank, node)) WITHOUT ROWID",
+
+	/* Messages as they were sent. `capture` is NULL for a profile window. */
+	"CREATE TABLE batches (id INTEGER PRIMARY KEY, job INTEGER NOT NULL, capture TEXT,"
+	"  run INTEGER NOT NULL, sequence INTEGER NOT NULL, start_ns INTEGER NOT NULL,"
+	"  end_ns INTEGER NOT NULL, data BLOB NOT NULL);"
+	"CREATE INDEX batches_by_time ON batches (job, capture, start_ns, end_ns)",
+
+	/* One agent's share of a capture. `expected` is 0 until its last chunk has come. */
+	"CREATE TABLE capture_parts (job INTEGER NOT NULL, capture TEXT NOT NULL,"
+	"  run INTEGER NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,"
+	"  events INTEGER NOT NULL, chunks INTEGER NOT NULL, expected INTEGER NOT NULL,"
+	"  PRIMARY KEY (job, capture, run)) WITHOUT ROWID",
+
+	/* `job` is 0 for the losses of a whole node. */
+	"CREATE TABLE losses (job INTEGER NOT NULL, capture TEXT, run INTEGER NOT NULL,"
+	"  start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, name TEXT NOT NULL,"
+	"  count INTEGER NOT NULL, unknown INTEGER NOT NULL);"
+	"CREATE INDEX losses_by_run ON losses (job, run, end_ns)",
+
+	/* Messages set aside: a count for each reason, and the latest ones themselves. */
+	"CREATE TABLE rejections (reason TEXT PRIMARY KEY, origin TEXT NOT NULL,"
+	"  count INTEGER NOT NULL, latest_ns INTEGER NOT NULL);"
+	"CREATE TABLE rejected (id INTEGER PRIMARY KEY, hash INTEGER NOT NULL,"
+	"  origin TEXT NOT NULL, reason TEXT NOT NULL, data BLOB, UNIQUE (hash, origin))",
+};
+
+int schema__check(struct store *store, const char *path)
+{
+	int64_t objects = 0, application = 0, version = 0;
+	int err = sql__integer(store, &objects, "SELECT count(*) FROM sqlite_master", "");
+
+	if (!err && !objects)
+		return -ENOENT;
+	err = err ?: sql__integer(store, &application, "PRAGMA application_id", "");
+	err = err ?: sql__integer(store, &version, "PRAGMA user_version", "");
+	if (err)
+		return err;
+	if (application != APPLICATION_ID || version < 1) {
+		log_error("%s is not a lockstep store; use another --data directory", path);
+		return -EINVAL;
+	}
+	if (version > STORE_VERSION) {
+		log_error("%s was written by a newer lockstep (store version %" PRId64
+			  ", and this release reads %d); upgrade, or use another --data directory",
+			  path, version, STORE_VERSION);
+		return -EPROTONOSUPPORT;
+	}
+	return 0;
+}
+
+int schema__create(struct store *store)
+{
+	char stamp[96];
+	int err = sql__script(store, "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL");
+
+	err = err ?: store__begin(store);
+	for (size_t i = 0; i < ARRAY_SIZE(tables) && !err; i++)
+		err = sql__script(store, tables[i]);
+	snprintf(stamp, sizeof(stamp), "PRAGMA application_id = %d; PRAGMA user_version = %d",
+		 APPLICATION_ID, STORE_VERSION);
+	err = err ?: sql__script(store, stamp);
+	if (err) {
+		store__rollback(store);
+		return err;
+	}
+	return store__commit(store);
+}
