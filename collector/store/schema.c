@@ -72,7 +72,7 @@ int schema__check(struct store *store, const char *path)
 		return err;
 	if (application != APPLICATION_ID || version < 1) {
 		log_error("%s is not a lockstep store; use another --data directory", path);
-		return -EINVAL;
+		return -EMEDIUMTYPE;
 	}
 	if (version > STORE_VERSION) {
 		log_error("%s was written by a newer lockstep (store version %" PRId64
