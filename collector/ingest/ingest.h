@@ -1,0 +1,52 @@
+/*
+ * ingest.h - puts messages from a source into the store, each exactly once. A source is told that a
+ * message is safe only after the commit, and a replay changes nothing. One thread per handle.
+ */
+#ifndef LOCKSTEP_INGEST_H
+#define LOCKSTEP_INGEST_H
+
+#include "collector/store/store.h"
+#include "common/message.h"
+
+/* The most that a source puts in one transaction. */
+#define INGEST_MAX_MESSAGES 256
+#define INGEST_MAX_BYTES (8 << 20)
+
+struct ingest_message {
+	enum topic topic;
+	const char *origin; /* its place in the source, the same in a replay */
+	const void *data;
+	size_t bytes;
+};
+
+struct ingest {
+	struct store *store;
+	/*
+	 * Takes the JSON of the status and control topics, inside the transaction; it may see a
+	 * message twice. Returns 0, -EBADMSG with a static *reason to set the message aside, or
+	 * another -errno to have it retried. With NULL, those topics are passed over.
+	 */
+	int (*take_json)(void *context, struct store *store, const struct ingest_message *message,
+			 const char **reason);
+	void *context;
+};
+
+/*
+ * Called between store__begin() and store__commit(). A message that can never be stored is set
+ * aside, which counts as success. After a failure, roll back and offer the messages again.
+ */
+int ingest__take(const struct ingest *ingest, const struct ingest_message *message);
+
+/* Where messages come from. Each kind embeds this as its first member. */
+struct source {
+	/*
+	 * Stores one transaction's worth without waiting for more. Returns 1 if more may be ready,
+	 * 0 if not, or -errno. A failure loses nothing, and the next call tries again unless it was
+	 * -ENOTRECOVERABLE.
+	 */
+	int (*pump)(struct source *source);
+	void (*close)(struct source *source); /* also frees it */
+	int fd; /* after pump() has returned 0, readable when there may be more */
+};
+
+#endif

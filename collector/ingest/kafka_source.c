@@ -1,0 +1,247 @@
+#include "collector/ingest/kafka_source.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "collector/ingest/topics.h"
+#include "common/clock.h"
+#include "common/log.h"
+
+#define CREATE_RETRY_NS NS_PER_S
+
+enum stage {
+	STAGE_TO_CREATE,
+	STAGE_CREATING,
+	STAGE_SUBSCRIBED,
+};
+
+struct kafka_source {
+	struct source source;
+	const struct kafka_source_options *options;
+	const struct ingest *ingest;
+	rd_kafka_t *kafka;
+	rd_kafka_queue_t *consumer_queue, *admin_queue;
+	char topics[TOPIC_COUNT][KAFKA_TOPIC_BYTES];
+	enum stage stage;
+	uint64_t create_at_ns;
+	/* Fetched, and kept until a commit has stored them. */
+	rd_kafka_message_t *held[INGEST_MAX_MESSAGES];
+	size_t held_count;
+};
+
+static int subscribe(struct kafka_source *s)
+{
+	rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(TOPIC_COUNT);
+	rd_kafka_resp_err_t err;
+
+	for (int topic = 0; topic < TOPIC_COUNT; topic++)
+		rd_kafka_topic_partition_list_add(list, s->topics[topic], RD_KAFKA_PARTITION_UA);
+	err = rd_kafka_subscribe(s->kafka, list);
+	rd_kafka_topic_partition_list_destroy(list);
+	if (err) {
+		log_warn_limited("cannot subscribe to %s: %s", s->topics[0], rd_kafka_err2str(err));
+		return -EIO;
+	}
+	s->stage = STAGE_SUBSCRIBED;
+	return 0;
+}
+
+static int prepare_topics(struct kafka_source *s)
+{
+	rd_kafka_event_t *answer;
+	bool settled;
+	int err;
+
+	if (s->stage == STAGE_TO_CREATE && clock__monotonic_ns() >= s->create_at_ns) {
+		err = topics__create(s->kafka, &s->options->kafka, (int)s->options->partitions,
+				     s->admin_queue);
+		if (err)
+			return err;
+		s->stage = STAGE_CREATING;
+	}
+	answer = rd_kafka_queue_poll(s->admin_queue, 0);
+	if (!answer)
+		return 0;
+	settled = topics__settled(answer);
+	rd_kafka_event_destroy(answer);
+	s->stage = STAGE_TO_CREATE;
+	s->create_at_ns = clock__monotonic_ns() + CREATE_RETRY_NS;
+	return settled ? subscribe(s) : 0;
+}
+
+static void fetch(struct kafka_source *s)
+{
+	size_t bytes = 0;
+
+	while (s->held_count < INGEST_MAX_MESSAGES && bytes < INGEST_MAX_BYTES) {
+		rd_kafka_message_t *message = rd_kafka_consumer_poll(s->kafka, 0);
+
+		if (!message)
+			return;
+		if (!message->err) {
+			s->held[s->held_count++] = message;
+			bytes += message->len;
+			continue;
+		}
+		/* A topic that was just created is unknown to some brokers for a moment. */
+		if (message->err != RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART ||
+		    clock__monotonic_ns() > s->create_at_ns)
+			log_warn_limited("kafka: %s", rd_kafka_message_errstr(message));
+		rd_kafka_message_destroy(message);
+	}
+}
+
+static int take(struct kafka_source *s, const rd_kafka_message_t *record)
+{
+	const char *name = rd_kafka_topic_name(record->rkt);
+	char origin[KAFKA_TOPIC_BYTES + 64];
+	struct ingest_message message = { TOPIC_PROFILES, origin, record->payload, record->len };
+
+	for (int topic = 0; topic < TOPIC_COUNT; topic++)
+		if (!strcmp(name, s->topics[topic]))
+			message.topic = topic;
+	snprintf(origin, sizeof(origin), "%s partition %" PRId32 " offset %" PRId64, name,
+		 record->partition, record->offset);
+	return ingest__take(s->ingest, &message);
+}
+
+static void release_held(struct kafka_source *s)
+{
+	while (s->held_count)
+		rd_kafka_message_destroy(s->held[--s->held_count]);
+}
+
+static int store_held(struct kafka_source *s)
+{
+	struct store *store = s->ingest->store;
+	int err = store__begin(store);
+
+	for (size_t i = 0; i < s->held_count && !err; i++)
+		err = take(s, s->held[i]);
+	err = err ?: store__commit(store);
+	if (err) {
+		store__rollback(store);
+		return err;
+	}
+	/* This fails for a partition that has moved on, which only means a replay. */
+	for (size_t i = 0; i < s->held_count; i++)
+		rd_kafka_offset_store(s->held[i]->rkt, s->held[i]->partition, s->held[i]->offset);
+	release_held(s);
+	return 0;
+}
+
+static int pump(struct source *source)
+{
+	struct kafka_source *s = (struct kafka_source *)source;
+	char why[512];
+	eventfd_t wakeups;
+	int err;
+
+	eventfd_read(source->fd, &wakeups);
+	if (rd_kafka_fatal_error(s->kafka, why, sizeof(why))) {
+		log_error("the Kafka client cannot go on: %s", why);
+		return -ENOTRECOVERABLE;
+	}
+	err = s->stage == STAGE_SUBSCRIBED ? 0 : prepare_topics(s);
+	if (!s->held_count)
+		fetch(s);
+	if (!s->held_count)
+		return err;
+	return store_held(s) ?: 1;
+}
+
+static void free_queue(rd_kafka_queue_t *queue)
+{
+	if (!queue)
+		return;
+	rd_kafka_queue_io_event_enable(queue, -1, NULL, 0);
+	rd_kafka_queue_destroy(queue);
+}
+
+static void close_source(struct source *source)
+{
+	struct kafka_source *s = (struct kafka_source *)source;
+
+	release_held(s);
+	if (s->kafka) {
+		rd_kafka_consumer_close(s->kafka); /* commits the stored offsets */
+		free_queue(s->consumer_queue);
+		free_queue(s->admin_queue);
+		rd_kafka_destroy(s->kafka);
+	}
+	if (source->fd >= 0)
+		close(source->fd);
+	free(s);
+}
+
+static int start_client(struct kafka_source *s)
+{
+	const struct kafka_source_options *options = s->options;
+	char group[KAFKA_TOPIC_BYTES + 32];
+	const char *const defaults[] = {
+		group,
+		"auto.offset.reset=earliest",
+		"auto.commit.interval.ms=1000",
+		/* How long a restart waits for the partitions of a collector that was killed. */
+		"session.timeout.ms=10000",
+		"topic.metadata.refresh.interval.ms=5000",
+		"queued.max.messages.kbytes=32768",
+		"socket.keepalive.enable=true",
+		NULL,
+	};
+	rd_kafka_conf_t *conf;
+	int err;
+
+	snprintf(group, sizeof(group), "group.id=%s%s",
+		 options->group ?: options->kafka.topic_prefix, options->group ? "" : "-collector");
+	err = kafka__configure(&options->kafka, defaults, &conf);
+	if (err)
+		return err;
+	/* Not a default, because any other value loses messages in a crash. */
+	rd_kafka_conf_set(conf, "enable.auto.offset.store", "false", NULL, 0);
+	return kafka__start(RD_KAFKA_CONSUMER, conf, &s->kafka);
+}
+
+static int watch_queues(struct kafka_source *s)
+{
+	const eventfd_t one = 1;
+
+	s->source.fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	if (s->source.fd < 0)
+		return -errno;
+	rd_kafka_poll_set_consumer(s->kafka);
+	s->consumer_queue = rd_kafka_queue_get_consumer(s->kafka);
+	s->admin_queue = rd_kafka_queue_new(s->kafka);
+	if (!s->consumer_queue) {
+		log_error("the collector needs a consumer group; do not set group.id to nothing");
+		return -EINVAL;
+	}
+	rd_kafka_queue_io_event_enable(s->consumer_queue, s->source.fd, &one, sizeof(one));
+	rd_kafka_queue_io_event_enable(s->admin_queue, s->source.fd, &one, sizeof(one));
+	return 0;
+}
+
+int kafka_source__open(const struct kafka_source_options *options, const struct ingest *ingest,
+		       struct source **out)
+{
+	struct kafka_source *s = calloc(1, sizeof(*s));
+	int err;
+
+	if (!s)
+		return -ENOMEM;
+	s->source = (struct source){ pump, close_source, -1 };
+	s->options = options;
+	s->ingest = ingest;
+	for (int topic = 0; topic < TOPIC_COUNT; topic++)
+		kafka__topic_name(&options->kafka, topic, s->topics[topic]);
+	err = start_client(s) ?: watch_queues(s);
+	if (err) {
+		close_source(&s->source);
+		return err;
+	}
+	*out = &s->source;
+	return 0;
+}

@@ -1,0 +1,210 @@
+/* main.c - lockstep-collector: wires a source of messages, the store and the HTTP server. */
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "collector/client/client.h"
+#include "collector/http/server.h"
+#include "collector/ingest/kafka_source.h"
+#include "collector/ingest/spool_source.h"
+#include "collector/store/directory.h"
+#include "common/clock.h"
+#include "common/log.h"
+
+#define TICK_MS 1000
+#define RETRY_MS 2000
+#define LOCK_WAIT_NS (2 * NS_PER_S) /* for a predecessor that is just ending */
+#define FAREWELL_S 2
+
+struct settings {
+	struct api_services services;
+	struct kafka_source_options source;
+	struct server_options server;
+	int64_t ready_fd;
+	enum log_level log_level;
+};
+
+struct collector {
+	struct settings settings;
+	int signal_fd, lock_fd;
+	struct ingest ingest;
+	struct source *source;
+	struct server *server;
+};
+
+#define FIELD(name) offsetof(struct settings, name)
+static const struct option_row rows[] = {
+	{ "data", OPTION_STRING, FIELD(services.data_dir), "DIR",
+	  .help = "Keep the store here (default $LOCKSTEP_DATA or lockstep-data)" },
+	{ "listen", OPTION_STRING, FIELD(server.listen), "HOST:PORT", "127.0.0.1:7465",
+	  .help = "Serve HTTP here; port 0 picks a free one" },
+	{ "tokens", OPTION_STRING, FIELD(server.tokens_file), "FILE",
+	  .help = "Require these tokens; needed on any address but loopback" },
+	{ "tls-cert", OPTION_STRING, FIELD(server.tls_cert), "FILE",
+	  .help = "Serve HTTPS with this PEM certificate chain" },
+	{ "tls-key", OPTION_STRING, FIELD(server.tls_key), "FILE",
+	  .help = "The certificate's private key" },
+	{ "request-timeout", OPTION_DURATION, FIELD(server.request_timeout_ns), "TIME", "10s",
+	  "Hang up if a request takes longer to arrive", .min = NS_PER_S / 10,
+	  .max = 100 * NS_PER_S },
+	{ "group", OPTION_STRING, FIELD(source.group), "NAME",
+	  .help = "Kafka consumer group (default PREFIX-collector)" },
+	{ "partitions", OPTION_INTEGER, FIELD(source.partitions), "N", "8",
+	  "Partitions of the topics that it creates", .min = 1, .max = 10000 },
+	{ "ready-fd", OPTION_INTEGER, FIELD(ready_fd), "N",
+	  .help = "Write a byte to this descriptor and close it once serving", .max = INT_MAX },
+	{ "log-level", OPTION_CHOICE, FIELD(log_level), NULL, "info", "How much to log",
+	  .choices = log_level_names },
+	{ 0 },
+};
+
+static volatile sig_atomic_t exit_status;
+
+static bool parse_settings(struct settings *settings, int argc, char **argv, int *status)
+{
+	const struct option_group groups[] = { { rows, settings },
+					       { kafka_option_rows, &settings->source.kafka },
+					       { 0 } };
+	const struct option_command command = {
+		.name = "lockstep-collector",
+		.arguments = "[OPTIONS]",
+		.summary = "Stores what agents send, merged by job, and serves it over HTTP.\n"
+			   "Without --brokers it reads the spool in its data directory.",
+		.groups = groups,
+	};
+
+	settings->ready_fd = -1;
+	if (!options__parse(&command, argc, argv, status))
+		return false;
+	log__set_level(settings->log_level);
+	settings->services.data_dir = client__data_dir(settings->services.data_dir);
+	settings->server.services = &settings->services;
+	settings->server.route = api__route;
+	*status = EXIT_USAGE;
+	return !kafka__check_options(&settings->source.kafka);
+}
+
+/* Comes before any thread, since threads inherit the mask. */
+static int catch_signals(struct collector *c)
+{
+	sigset_t stop;
+
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	sigemptyset(&stop);
+	sigaddset(&stop, SIGTERM);
+	sigaddset(&stop, SIGINT);
+	sigprocmask(SIG_SETMASK, &stop, NULL);
+	c->signal_fd = signalfd(-1, &stop, SFD_CLOEXEC);
+	return c->signal_fd < 0 ? -errno : 0;
+}
+
+static int claim_directory(struct collector *c, const char *dir)
+{
+	int err = directory__create(dir);
+
+	if (err)
+		return err;
+	c->lock_fd = directory__lock(dir, "collector.lock", LOCK_WAIT_NS);
+	if (c->lock_fd == -EBUSY)
+		log_error("another collector is using %s; stop it, or use another --data directory",
+			  dir);
+	return c->lock_fd < 0 ? c->lock_fd : directory__publish_url(dir, NULL);
+}
+
+/* Stores all that waits in the local spool. Kafka keeps its messages for the next start. */
+static int drain(struct collector *c)
+{
+	int result = !c->settings.source.kafka.brokers;
+
+	while (result > 0)
+		result = c->source->pump(c->source);
+	return result;
+}
+
+static int start(struct collector *c)
+{
+	const struct settings *settings = &c->settings;
+	const char *dir = settings->services.data_dir;
+	int err = catch_signals(c);
+
+	err = err ?: claim_directory(c, dir);
+	err = err ?: store__open(dir, STORE_WRITE, &c->ingest.store);
+	err = err ?: server__start(&settings->server, &c->server);
+	if (err)
+		return err;
+	if (settings->source.kafka.brokers)
+		err = kafka_source__open(&settings->source, &c->ingest, &c->source);
+	else
+		err = spool_source__open(dir, &c->ingest, &c->source);
+	err = err ?: drain(c);
+	err = err ?: directory__publish_url(dir, server__url(c->server));
+	if (err)
+		return err;
+	log_info("serving %s at %s", dir, server__url(c->server));
+	if (settings->ready_fd >= 0) {
+		if (write((int)settings->ready_fd, "\n", 1) < 0)
+			log_warn("cannot write to --ready-fd: %s", strerror(errno));
+		close((int)settings->ready_fd);
+	}
+	return 0;
+}
+
+static int serve(struct collector *c)
+{
+	struct pollfd fds[] = { { c->signal_fd, POLLIN, 0 }, { c->source->fd, POLLIN, 0 } };
+
+	while (!fds[0].revents) {
+		int result = c->source->pump(c->source);
+
+		if (result == -ENOTRECOVERABLE)
+			return result;
+		server__tick(c->server);
+		if (result >= 0) {
+			poll(fds, ARRAY_SIZE(fds), result ? 0 : TICK_MS);
+			continue;
+		}
+		log_warn_limited(
+			"cannot store messages (%s); they wait, and the collector keeps trying",
+			strerror(-result));
+		poll(fds, 1, RETRY_MS);
+	}
+	return drain(c);
+}
+
+static void leave_now(UNUSED int signal_number)
+{
+	_exit(exit_status);
+}
+
+static void stop(struct collector *c)
+{
+	if (c->lock_fd >= 0)
+		directory__publish_url(c->settings.services.data_dir, NULL);
+	store__free(c->ingest.store);
+	/* The data is safe. A broker that hangs, or a long export, is not worth waiting for. */
+	signal(SIGALRM, leave_now);
+	alarm(FAREWELL_S);
+	if (c->source)
+		c->source->close(c->source);
+	server__free(c->server);
+}
+
+int main(int argc, char **argv)
+{
+	struct collector c = { .lock_fd = -1 };
+	int status, err;
+
+	if (parse_settings(&c.settings, argc, argv, &status)) {
+		err = start(&c) ?: serve(&c);
+		status = err == -EINVAL ? EXIT_USAGE : err != 0;
+		exit_status = status;
+		stop(&c);
+	}
+	vector__free(&c.settings.source.kafka.settings);
+	return status;
+}
