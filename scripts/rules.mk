@@ -37,9 +37,9 @@ lint-shell:
 lint-tidy:
 	$(Q)$(MAKE) --no-print-directory $(addprefix tidy/,$(filter-out $(FOREIGN) %.h,$(C_FILES)))
 
-TIDY_FLAGS = -std=gnu11 $(CPPFLAGS) $(CUDA_CPPFLAGS)
+TIDY_FLAGS = -std=gnu11 $(CPPFLAGS) -isystem $(SIMGPU_HEADERS)
 tidy/%.bpf.c: TIDY_FLAGS = $(filter-out -MD -MP,$(BPF_FLAGS))
-tidy/%: % | $(PROTO_HEADERS) $(SKELETON) $(CUDA_HEADERS)
+tidy/%: % | $(PROTO_HEADERS) $(SKELETON) $(SIMGPU_HEADERS)/.ready
 	$(call say,TIDY,$<) report=$$($(CLANG_TIDY) --quiet $< -- $(TIDY_FLAGS) 2>&1) || \
 		{ echo "$$report"; exit 1; }
 
