@@ -21,6 +21,15 @@
 	X(WAITS_DROPPED, "waits_dropped", "waits were dropped because a ring was full") \
 	/* GPU */ \
 	X(LAUNCHES_DROPPED, "launches_dropped", "launches were dropped because a ring was full") \
+	X(LAUNCH_STACKS_SHED, "launch_stacks_shed", "launches lack a stack because a ring was nearly full") \
+	X(LAUNCHES_UNPROBED, "launches_unprobed", "launches may have come before libcuda was probed") \
+	X(GPU_UNAVAILABLE, "gpu_unavailable", "attempts to time the device failed; the agent's log says why") \
+	X(GPU_RECORDS_DROPPED, "gpu_records_dropped", "device records were dropped because a ring was full") \
+	X(GPU_RECORDS_UNTIMED, "gpu_records_untimed", "device records had no valid times") \
+	X(GPU_RECORDS_DAMAGED, "gpu_records_damaged", "device records were damaged or left unfinished") \
+	X(GPU_RECORDS_UNFLUSHED, "gpu_records_unflushed", "device records were still inside CUPTI at the end") \
+	X(GPU_NAMES_DROPPED, "gpu_names_dropped", "kernels lack a name because the name table was full") \
+	X(CUPTI_RECORDS_DROPPED, "cupti_records_dropped", "device records were dropped by CUPTI") \
 	/* Marks */ \
 	X(MARKS_DROPPED, "marks_dropped", "steps or actions were dropped because a ring was full") \
 	/* Recording and shipping */ \

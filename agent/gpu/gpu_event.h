@@ -1,0 +1,17 @@
+/* gpu_event.h - a launch or a piece of device work on its way to the recorder. */
+#ifndef LOCKSTEP_GPU_EVENT_H
+#define LOCKSTEP_GPU_EVENT_H
+
+#include "agent/profiles/event.h"
+
+struct gpu_event {
+	struct event event;
+	uint32_t stack_weight; /* its launch was chosen for a stack with a chance of 1 in this; or 0
+				*/
+	uint32_t cost_ns;      /* what our probes took from the launching thread */
+};
+
+/* The event is valid during the call. */
+typedef void (*gpu_event_sink)(void *context, const struct gpu_event *event);
+
+#endif

@@ -1,0 +1,362 @@
+#include "agent/gpu/library.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "agent/gpu/join.h"
+#include "agent/rings/workload_names.h"
+#include "common/clock.h"
+#include "common/log.h"
+
+/* Times further than this from the present are not from our clock. */
+#define MAX_TIME_DISTANCE_NS (24ULL * 3600 * NS_PER_S)
+#define THREAD_CACHE_NS NS_PER_S
+
+struct library {
+	struct library_options options;
+	struct ring_reader *ring;
+	struct workload_names names;
+	struct join *join;
+	struct library_session session;
+	uint64_t now_ns; /* of the drain in progress */
+	uint64_t threads_cached_ns;
+	uint64_t lease_ns;
+	bool asked;  /* it has not yet answered a start */
+	bool failed; /* its last start failed */
+	bool broken; /* its ring is damaged */
+	bool exited; /* it has written its last record */
+	uint32_t reported_state;
+};
+
+static const struct {
+	unsigned int counter;
+	enum loss loss;
+} counter_losses[] = {
+	{ RING_LOST_NAMES, LOSS_GPU_NAMES_DROPPED },
+	{ GPU_LOST_LAUNCHES, LOSS_LAUNCHES_DROPPED },
+	{ GPU_LOST_ACTIVITIES, LOSS_GPU_RECORDS_DROPPED },
+	{ GPU_LOST_IN_CUPTI, LOSS_CUPTI_RECORDS_DROPPED },
+	{ GPU_LOST_UNTIMED, LOSS_GPU_RECORDS_UNTIMED },
+};
+
+static void lose(const struct library *library, enum loss loss, uint64_t count)
+{
+	if (count)
+		recorder__lose(library->options.recorder, library->options.process->subject, loss,
+			       count);
+}
+
+static const char *explain(int err)
+{
+	switch (err) {
+	case -EPROTONOSUPPORT:
+		return "it is from another version of lockstep; install the same one for both";
+	case -EBUSY:
+		return "another agent reads it; give the two agents scopes that do not overlap";
+	case -EBADMSG:
+		return "its ring is damaged; restart the process to get device times again";
+	default:
+		return strerror(-err);
+	}
+}
+
+static void report_unusable(const struct process *process, int err)
+{
+	log_warn("gpu: process %u gets no device times from liblockstep.so: %s", process->pid,
+		 explain(err));
+}
+
+int library__open(const struct library_options *options, struct library **out)
+{
+	struct process *process = options->process;
+	struct ring_reader *ring;
+	struct library *library;
+	int err;
+
+	err = ring_reader__find(process__live_id(process), process->namespace_pid, GPU_RING_TOPIC,
+				&ring);
+	if (err) {
+		if (err != -ENOENT)
+			report_unusable(process, err);
+		return err;
+	}
+	library = calloc(1, sizeof(*library));
+	if (library)
+		library->join = join__new(options->sink, options->context);
+	if (!library || !library->join) {
+		report_unusable(process, -ENOMEM);
+		ring_reader__free(ring);
+		free(library);
+		return -ENOMEM;
+	}
+	library->options = *options;
+	library->ring = ring;
+	library->names = (struct workload_names){ options->pool, process, ring, NULL, NULL, 0 };
+	*out = library;
+	return 0;
+}
+
+static bool has_times(const struct library *library, uint64_t start_ns, uint64_t end_ns)
+{
+	return start_ns && start_ns <= end_ns && end_ns < library->now_ns + MAX_TIME_DISTANCE_NS &&
+	       start_ns + MAX_TIME_DISTANCE_NS > library->now_ns;
+}
+
+static void read_session(struct library *library, const struct gpu_session *record)
+{
+	if (has_times(library, record->start_ns, record->end_ns ?: record->start_ns))
+		library->session = (struct library_session){ record->start_ns, record->end_ns };
+}
+
+static void read_launch(struct library *library, const struct gpu_launch *record)
+{
+	struct gpu_event launch = {
+		.event.kind = WIRE__KIND__KIND_LAUNCH,
+		.event.thread = workload_names__thread(&library->names, record->tid),
+		.event.name = workload_names__text(&library->names, record->api),
+		.event.start_ns = record->start_ns,
+		.event.duration_ns = record->end_ns - record->start_ns,
+		.event.stream = record->stream,
+		.event.shared_bytes = record->shared_bytes,
+		.stack_weight = record->stack_weight,
+	};
+
+	if (!launch.event.thread) {
+		lose(library, LOSS_EVENTS_DROPPED, 1);
+		return;
+	}
+	if (!has_times(library, record->start_ns, record->end_ns)) {
+		lose(library, LOSS_GPU_RECORDS_UNTIMED, 1);
+		return;
+	}
+	/* Probes do not see these calls, and a launch profile must not depend on its source. */
+	if (record->call != GPU_CALL_KERNEL && record->call != GPU_CALL_GRAPH)
+		launch.event.flags = EVENT_TIMELINE_ONLY;
+	launch.event.action = recorder__action_at(library->options.recorder, launch.event.thread,
+						  record->start_ns);
+	memcpy(launch.event.grid, record->grid, sizeof(record->grid));
+	memcpy(launch.event.block, record->block, sizeof(record->block));
+	join__add_launch(library->join, record->correlation, &launch,
+			 record->call != GPU_CALL_KERNEL, library->now_ns);
+}
+
+static void read_activity(struct library *library, const struct gpu_activity *record)
+{
+	struct event work = {
+		.kind = record->record.kind == GPU_RECORD_KERNEL ? WIRE__KIND__KIND_KERNEL
+			: record->record.kind == GPU_RECORD_COPY ? WIRE__KIND__KIND_COPY
+								 : WIRE__KIND__KIND_MEMSET,
+		.thread = workload_names__thread(&library->names, 0),
+		.name = workload_names__text(&library->names, record->name)
+				?: pool__string(library->options.pool, "[unnamed]"),
+		.start_ns = record->start_ns,
+		.duration_ns = record->end_ns - record->start_ns,
+		.stream = record->stream,
+		.bytes = record->bytes,
+		.device = record->device,
+		.context = record->context,
+		.graph = record->graph,
+		.shared_bytes = record->shared_bytes,
+		.registers = record->registers,
+	};
+
+	memcpy(work.grid, record->grid, sizeof(work.grid));
+	memcpy(work.block, record->block, sizeof(work.block));
+	if (!work.thread)
+		lose(library, LOSS_EVENTS_DROPPED, 1);
+	else if (!has_times(library, record->start_ns, record->end_ns))
+		lose(library, LOSS_GPU_RECORDS_UNTIMED, 1);
+	else
+		join__add_work(library->join, record->correlation, &work, library->now_ns);
+}
+
+static bool is_whole(const struct library *library, const struct ring_record *record, size_t bytes)
+{
+	lose(library, LOSS_GPU_RECORDS_DAMAGED, record->size < bytes);
+	return record->size >= bytes;
+}
+
+static void on_record(void *context, const struct ring_record *record)
+{
+	struct library *library = context;
+
+	switch (record->kind) {
+	case GPU_RECORD_SESSION:
+		if (is_whole(library, record, sizeof(struct gpu_session)))
+			read_session(library, (const struct gpu_session *)record);
+		break;
+	case GPU_RECORD_LAUNCH:
+		if (is_whole(library, record, sizeof(struct gpu_launch)))
+			read_launch(library, (const struct gpu_launch *)record);
+		break;
+	case GPU_RECORD_KERNEL:
+	case GPU_RECORD_COPY:
+	case GPU_RECORD_MEMSET:
+		if (is_whole(library, record, sizeof(struct gpu_activity)))
+			read_activity(library, (const struct gpu_activity *)record);
+		break;
+	default: /* from a newer library */
+		break;
+	}
+}
+
+static void report_failure(struct library *library, uint32_t state)
+{
+	const struct library_options *options = &library->options;
+	struct event warning = {
+		.kind = WIRE__KIND__KIND_WARNING,
+		.flags = EVENT_TIMELINE_ONLY,
+		.thread = workload_names__thread(&library->names, 0),
+		.name = workload_names__text(&library->names,
+					     ring_reader__status(library->ring, GPU_STATUS_DETAIL)),
+		.start_ns = library->now_ns,
+	};
+
+	library->failed = true;
+	lose(library, LOSS_GPU_UNAVAILABLE, 1);
+	if (warning.thread && warning.name)
+		recorder__add(options->recorder, &warning);
+	if (state != library->reported_state)
+		log_warn("gpu: process %u gets launches but no device times: %.512s",
+			 options->process->pid, warning.name ?: "CUPTI failed");
+	library->reported_state = state;
+}
+
+static void end_session(struct library *library)
+{
+	if (library__is_tracing(library))
+		library->session.end_ns = MAX(library->now_ns, library->session.start_ns);
+}
+
+static void drain(struct library *library, bool process_gone)
+{
+	/* Read before the records, so that those written before the answer are seen with it. */
+	bool answered = ring_reader__obeyed(library->ring);
+	uint32_t state = ring_reader__status(library->ring, GPU_STATUS_STATE);
+	int skipped;
+
+	library->now_ns = clock__monotonic_ns();
+	if (library->now_ns > library->threads_cached_ns + THREAD_CACHE_NS && !process_gone) {
+		workload_names__forget_threads(&library->names);
+		library->threads_cached_ns = library->now_ns;
+	}
+	skipped = ring_reader__drain(library->ring, process_gone, on_record, library);
+	if (skipped < 0 && !library->broken) {
+		library->broken = true;
+		report_unusable(library->options.process, skipped);
+		lose(library, LOSS_GPU_RECORDS_DAMAGED, LOSS_UNKNOWN);
+		library__stop(library);
+	}
+	lose(library, LOSS_GPU_RECORDS_DAMAGED, MAX(skipped, 0));
+	for (size_t i = 0; i < ARRAY_SIZE(counter_losses); i++)
+		lose(library, counter_losses[i].loss,
+		     ring_reader__take_count(library->ring, counter_losses[i].counter));
+	if (ring_reader__take_count(library->ring, GPU_LOST_UNKNOWN))
+		lose(library, LOSS_CUPTI_RECORDS_DROPPED, LOSS_UNKNOWN);
+
+	library->exited = state == GPU_STATE_EXITED;
+	if (library->broken || library->exited)
+		end_session(library);
+	if (answered && library->asked && state > GPU_STATE_EXITED)
+		report_failure(library, state);
+	if (answered || library->broken || library->exited)
+		library->asked = false;
+	join__release(library->join, library->now_ns, false);
+}
+
+void library__drain(struct library *library)
+{
+	drain(library, false);
+}
+
+void library__close(struct library *library, bool process_gone)
+{
+	if (!library)
+		return;
+	drain(library, process_gone);
+	join__release(library->join, library->now_ns, true);
+	/* A signal or _exit() leaves CUPTI no time to hand over what it has buffered. */
+	if (library__is_tracing(library))
+		lose(library, LOSS_GPU_RECORDS_UNFLUSHED, LOSS_UNKNOWN);
+	join__free(library->join);
+	workload_names__release(&library->names);
+	ring_reader__free(library->ring);
+	free(library);
+}
+
+enum gpu_mode library__mode(const struct library *library)
+{
+	return MIN(ring_reader__status(library->ring, GPU_STATUS_MODE), GPU_MODE_OFF);
+}
+
+bool library__can_trace(const struct library *library, enum gpu_purpose purpose)
+{
+	enum gpu_mode mode = library__mode(library);
+
+	if (library->failed || library->broken || library->exited)
+		return false;
+	return mode == GPU_MODE_SAMPLED ||
+	       (mode == GPU_MODE_ON_DEMAND && purpose == GPU_PURPOSE_CAPTURE);
+}
+
+void library__forgive(struct library *library)
+{
+	library->failed = false;
+}
+
+void library__adjust(struct library *library, uint32_t stack_every, uint64_t until_ns)
+{
+	/* The agent was held up for so long that the library has let go. */
+	bool lapsed = library->lease_ns && library->lease_ns <= clock__monotonic_ns() &&
+		      until_ns > library->lease_ns;
+
+	library->lease_ns = until_ns;
+	ring_reader__control(library->ring, GPU_CONTROL_STACK_EVERY, stack_every);
+	ring_reader__lease(library->ring, until_ns);
+	if (lapsed) {
+		lose(library, LOSS_LAUNCHES_DROPPED, LOSS_UNKNOWN);
+		ring_reader__wake(library->ring);
+	}
+}
+
+void library__start(struct library *library, enum gpu_purpose purpose, uint32_t stack_every,
+		    uint64_t until_ns)
+{
+	if (library->session.end_ns)
+		library->session = (struct library_session){};
+	library->asked = true;
+	library->lease_ns = 0;
+	ring_reader__control(library->ring, GPU_CONTROL_PURPOSE, purpose);
+	library__adjust(library, stack_every, until_ns);
+	ring_reader__wake(library->ring);
+}
+
+void library__stop(struct library *library)
+{
+	library->lease_ns = 0;
+	ring_reader__lease(library->ring, 0);
+	ring_reader__wake(library->ring);
+}
+
+bool library__is_tracing(const struct library *library)
+{
+	return library->session.start_ns && !library->session.end_ns;
+}
+
+bool library__is_idle(const struct library *library)
+{
+	return !library->asked && !library__is_tracing(library) && !join__is_waiting(library->join);
+}
+
+struct library_session library__session(const struct library *library)
+{
+	return library->session;
+}
+
+void library__add_stack(struct library *library, uint32_t correlation, const struct resolved *hit,
+			uint32_t cost_ns)
+{
+	join__add_stack(library->join, correlation, hit->thread, hit->stack, cost_ns,
+			clock__monotonic_ns());
+}

@@ -1,0 +1,46 @@
+/*
+ * probe_link.h - attaches one BPF program to many places in a file: through a uprobe_multi link
+ * where the kernel has it, and otherwise through one perf uprobe each. Main thread only.
+ */
+#ifndef LOCKSTEP_PROBE_LINK_H
+#define LOCKSTEP_PROBE_LINK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "bpf/launch_records.h"
+
+#define PROBE_EVERY_PROCESS 0
+
+struct bpf_program;
+struct probe_link;
+struct prober;
+
+struct probe_point {
+	uint64_t offset; /* in the file */
+	union probe_cookie cookie;
+};
+
+/* Whether the kernel has uprobe_multi links that work for all threads of one process. */
+bool prober__has_multi_links(void);
+
+/* Call it before the program is loaded. NULL when out of memory. */
+struct prober *prober__new(struct bpf_program *program, bool force_perf);
+void prober__free(struct prober *prober); /* accepts NULL; detach every link first */
+
+/*
+ * Probes the file in one process, whether or not it has mapped the file yet. Returns 0 or -errno;
+ * -ESRCH if the process is gone.
+ */
+int prober__attach(struct prober *prober, int file_fd, const struct probe_point *points,
+		   size_t count, uint32_t pid, struct probe_link **out);
+/* Accepts NULL. Removing a perf uprobe takes about 100 ms, so another thread does that. */
+void prober__detach(struct prober *prober, struct probe_link *link);
+/* Whether probes are still being removed. Attaching would wait for them. */
+bool prober__is_busy(struct prober *prober);
+
+/* What one trap on an emulated instruction costs here, or 0. The first call measures it. */
+uint32_t prober__trap_ns(struct prober *prober);
+
+#endif

@@ -1,0 +1,447 @@
+#include "agent/gpu/tracer.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <string.h>
+
+#include "agent/gpu/ledger.h"
+#include "agent/gpu/library.h"
+#include "agent/gpu/pace.h"
+#include "common/clock.h"
+#include "common/log.h"
+
+#define BUSY_TICK_NS (10 * NS_PER_MS)
+#define LEASE_NS (4 * NS_PER_S)
+/* A ring appears just after the library is mapped, but in a forked child at any time or never. */
+#define FIRST_SEARCH_DELAY_NS NS_PER_MS
+#define CAPTURE_SEARCH_DELAY_NS (200 * NS_PER_MS)
+#define LAST_SEARCH_DELAY_NS (2 * NS_PER_S)
+
+enum phase {
+	PHASE_IDLE,
+	PHASE_WINDOW,
+	PHASE_CAPTURE,
+};
+
+enum source {
+	SOURCE_NONE,
+	SOURCE_PROBES,
+	SOURCE_LIBRARY,
+};
+
+struct tracer {
+	const struct tracer_host *host;
+	struct process *process;
+	struct probe_set probes;
+	struct ledger ledger;
+	struct pace pace;
+	bool has_driver, probed_late;
+
+	struct library *library;
+	uint64_t search_ns, search_delay_ns; /* for its ring; LOOP_NEVER if none is expected */
+	bool search_refused;
+
+	enum phase phase;
+	enum source source;
+	struct gpu_capture capture;
+	uint64_t start_ns, end_ns; /* of the latest window or capture */
+	uint64_t exit_ns;
+	uint32_t trap_ns;
+};
+
+struct tracer *tracer__new(const struct tracer_host *host, struct process *process)
+{
+	struct tracer *tracer = calloc(1, sizeof(*tracer));
+
+	if (!tracer)
+		return NULL;
+	tracer->host = host;
+	tracer->process = process;
+	tracer->probes = (struct probe_set){ .prober = host->prober, .pid = process->pid };
+	tracer->ledger = (struct ledger){ .pool = host->parts.pool,
+					  .recorder = host->parts.recorder,
+					  .process = process,
+					  .accounted_ns = clock__monotonic_ns() };
+	tracer->pace = pace__first(host->window_ns);
+	tracer->search_ns = LOOP_NEVER;
+	return tracer;
+}
+
+static void lose(const struct tracer *tracer, enum loss loss, uint64_t count)
+{
+	recorder__lose(tracer->host->parts.recorder, tracer->process->subject, loss, count);
+}
+
+/* Tells BPF which hits on the driver to record; none for a `stack_every` of 0. */
+static int set_target(const struct tracer *tracer, uint32_t stack_every)
+{
+	struct launch_target target = {
+		.since_ns = tracer->host->drivers_probed ? 0 : tracer->start_ns,
+		.until_ns = tracer->end_ns,
+		.stack_every = stack_every,
+	};
+	int err = bpf_map_update_elem(tracer->host->targets_fd, &tracer->process->pid, &target, 0);
+
+	if (err)
+		log_warn_limited("gpu: cannot trace process %u: %s; too many use the GPU at once",
+				 tracer->process->pid, strerror(-err));
+	return err;
+}
+
+static int attach_driver(struct tracer *tracer)
+{
+	return tracer->host->drivers_probed ? 0 : probe_set__attach(&tracer->probes, PROBE_DRIVER);
+}
+
+static void detach_driver(struct tracer *tracer)
+{
+	bpf_map_delete_elem(tracer->host->targets_fd, &tracer->process->pid);
+	probe_set__detach(&tracer->probes, PROBE_DRIVER);
+}
+
+/* The probe point is called only when we ask, so its probe can stay. */
+static void start_library(struct tracer *tracer, enum gpu_purpose purpose, uint32_t stack_every,
+			  uint64_t until_ns)
+{
+	if (probe_set__attach(&tracer->probes, PROBE_INJECTED))
+		lose(tracer, LOSS_LAUNCH_STACKS_SHED, LOSS_UNKNOWN);
+	library__start(tracer->library, purpose, stack_every, until_ns);
+}
+
+static bool library_can_trace(const struct tracer *tracer, enum gpu_purpose purpose)
+{
+	return tracer->library && library__can_trace(tracer->library, purpose);
+}
+
+static Wire__GpuDetail detail_of(const struct tracer *tracer)
+{
+	return tracer->source == SOURCE_LIBRARY ? WIRE__GPU_DETAIL__GPU_DETAIL_DEVICE
+						: WIRE__GPU_DETAIL__GPU_DETAIL_LAUNCHES;
+}
+
+/* ---- Always-on windows ---- */
+
+/* Hands the ledger the window's real extent. A library's session may outlast the phase. */
+static void close_window(struct tracer *tracer, uint64_t now_ns)
+{
+	struct library_session traced = { tracer->start_ns, MIN(tracer->end_ns, now_ns) };
+
+	if (tracer->source == SOURCE_LIBRARY) {
+		traced = library__session(tracer->library);
+		traced.end_ns = traced.end_ns ?: now_ns;
+	} else {
+		detach_driver(tracer);
+	}
+	tracer->end_ns = MIN(tracer->end_ns, now_ns);
+	ledger__close_window(&tracer->ledger, traced.start_ns, traced.end_ns, detail_of(tracer));
+	tracer->phase = PHASE_IDLE;
+}
+
+void tracer__open_window(struct tracer *tracer, uint64_t interval_start_ns)
+{
+	if (tracer->phase != PHASE_IDLE || !tracer->has_driver || tracer->process->exited ||
+	    !tracer__is_quiet(tracer) ||
+	    (tracer->library && library__mode(tracer->library) == GPU_MODE_OFF))
+		return;
+	ledger__settle(&tracer->ledger, interval_start_ns);
+	tracer->trap_ns = prober__trap_ns(tracer->host->prober);
+	tracer->source =
+		library_can_trace(tracer, GPU_PURPOSE_WINDOW) ? SOURCE_LIBRARY : SOURCE_PROBES;
+	if (tracer->source == SOURCE_PROBES && attach_driver(tracer)) {
+		detach_driver(tracer);
+		return;
+	}
+	tracer->start_ns = clock__monotonic_ns();
+	tracer->end_ns = tracer->start_ns + tracer->pace.window_ns;
+	if (tracer->source == SOURCE_LIBRARY) {
+		start_library(tracer, GPU_PURPOSE_WINDOW, tracer->pace.stack_every, tracer->end_ns);
+	} else if (set_target(tracer, tracer->pace.stack_every)) {
+		detach_driver(tracer);
+		return;
+	}
+	ledger__open_window(&tracer->ledger);
+	tracer->phase = PHASE_WINDOW;
+}
+
+static void steer_window(struct tracer *tracer, uint64_t now_ns)
+{
+	uint32_t stack_every = tracer->pace.stack_every;
+
+	if (now_ns <= tracer->start_ns)
+		return;
+	if (!pace__observe(&tracer->pace, tracer->ledger.launches,
+			   MIN(now_ns, tracer->end_ns) - tracer->start_ns))
+		tracer->end_ns = MIN(tracer->end_ns, now_ns);
+	if (tracer->source == SOURCE_PROBES) {
+		if (now_ns >= tracer->end_ns)
+			close_window(tracer, now_ns);
+		else if (stack_every != tracer->pace.stack_every)
+			set_target(tracer, tracer->pace.stack_every);
+	} else if (library__is_idle(tracer->library)) {
+		close_window(tracer, now_ns);
+	} else if (now_ns < tracer->end_ns) {
+		library__adjust(tracer->library, tracer->pace.stack_every, tracer->end_ns);
+	} else {
+		library__stop(tracer->library);
+	}
+}
+
+/* ---- Captures ---- */
+
+static void cover(struct tracer *tracer, uint64_t now_ns)
+{
+	if (tracer->phase == PHASE_CAPTURE && tracer->has_driver)
+		ledger__cover(&tracer->ledger, now_ns, detail_of(tracer));
+}
+
+static void capture_with_probes(struct tracer *tracer)
+{
+	int err = set_target(tracer, tracer->capture.stack_every) ?: attach_driver(tracer);
+
+	if (err && err != -ESRCH)
+		lose(tracer, LOSS_LAUNCHES_UNPROBED, LOSS_UNKNOWN);
+	tracer->source = SOURCE_PROBES;
+}
+
+/* Probes that are in place stay until the library's session has begun, so there is no gap. */
+static void steer_capture(struct tracer *tracer, uint64_t now_ns)
+{
+	if (!tracer->capture.device || !library_can_trace(tracer, GPU_PURPOSE_CAPTURE)) {
+		if (tracer->source == SOURCE_LIBRARY)
+			cover(tracer, now_ns);
+		if (tracer->source != SOURCE_PROBES)
+			capture_with_probes(tracer);
+		return;
+	}
+	library__adjust(tracer->library, tracer->capture.stack_every, now_ns + LEASE_NS);
+	if (tracer->source != SOURCE_LIBRARY && library__is_tracing(tracer->library)) {
+		set_target(tracer, 0);
+		probe_set__detach(&tracer->probes, PROBE_DRIVER);
+		tracer->source = SOURCE_LIBRARY;
+	}
+}
+
+static void offer_capture_to_library(struct tracer *tracer)
+{
+	library__forgive(tracer->library);
+	if (tracer->capture.device && library_can_trace(tracer, GPU_PURPOSE_CAPTURE))
+		start_library(tracer, GPU_PURPOSE_CAPTURE, tracer->capture.stack_every,
+			      clock__monotonic_ns() + LEASE_NS);
+	else
+		library__stop(tracer->library);
+}
+
+static void end_phase(struct tracer *tracer, uint64_t now_ns)
+{
+	if (tracer->phase == PHASE_WINDOW)
+		close_window(tracer, now_ns);
+	if (tracer->phase == PHASE_CAPTURE) {
+		cover(tracer, now_ns);
+		detach_driver(tracer);
+		tracer->end_ns = now_ns;
+	}
+	tracer->phase = PHASE_IDLE;
+}
+
+void tracer__capture(struct tracer *tracer, const struct gpu_capture *capture)
+{
+	uint64_t now_ns = clock__monotonic_ns();
+
+	if (!capture) {
+		end_phase(tracer, now_ns);
+		if (tracer->library)
+			library__stop(tracer->library);
+		return;
+	}
+	if (tracer->phase != PHASE_CAPTURE) {
+		end_phase(tracer, now_ns);
+		ledger__settle(&tracer->ledger, now_ns);
+		tracer->ledger.accounted_ns = tracer->start_ns = now_ns;
+		tracer->end_ns = UINT64_MAX;
+		tracer->phase = PHASE_CAPTURE;
+	}
+	tracer->capture = (struct gpu_capture){ capture->device, MAX(capture->stack_every, 1) };
+	tracer->source = SOURCE_NONE;
+	if (tracer->library)
+		offer_capture_to_library(tracer);
+	else if (tracer->search_ns != LOOP_NEVER)
+		tracer->search_ns = now_ns;
+	steer_capture(tracer, now_ns);
+}
+
+const struct gpu_capture *tracer__current_capture(const struct tracer *tracer)
+{
+	return tracer->phase == PHASE_CAPTURE ? &tracer->capture : NULL;
+}
+
+/* ---- The process's files, records and turns ---- */
+
+bool tracer__add_file(struct tracer *tracer, struct object *object, enum probe_library library,
+		      bool mapped)
+{
+	bool is_new = probe_set__add(&tracer->probes, object, library);
+
+	if (library == PROBE_INJECTED && is_new && !tracer->library && !tracer->search_refused) {
+		tracer->search_ns = 0;
+		tracer->search_delay_ns = FIRST_SEARCH_DELAY_NS;
+	}
+	if (library != PROBE_DRIVER)
+		return is_new;
+	if (mapped && !tracer->has_driver) {
+		tracer->has_driver = true;
+		tracer->ledger.accounted_ns = clock__monotonic_ns();
+	}
+	if (is_new && tracer->phase == PHASE_CAPTURE && tracer->source == SOURCE_PROBES)
+		capture_with_probes(tracer);
+	return is_new;
+}
+
+void tracer__note_late_probe(struct tracer *tracer)
+{
+	tracer->probed_late = true;
+}
+
+bool tracer__has_driver(const struct tracer *tracer)
+{
+	return tracer->has_driver;
+}
+
+bool tracer__is_quiet(const struct tracer *tracer)
+{
+	return !tracer->library || library__is_idle(tracer->library);
+}
+
+static void search_for_ring(struct tracer *tracer, uint64_t now_ns)
+{
+	const struct library_options options = {
+		.pool = tracer->host->parts.pool,
+		.recorder = tracer->host->parts.recorder,
+		.process = tracer->process,
+		.sink = ledger__add,
+		.context = &tracer->ledger,
+	};
+	bool capturing = tracer->phase == PHASE_CAPTURE;
+	int err = library__open(&options, &tracer->library);
+
+	if (err == -ENOENT) {
+		tracer->search_ns = now_ns + tracer->search_delay_ns;
+		tracer->search_delay_ns =
+			MIN(tracer->search_delay_ns * 3 / 2,
+			    capturing ? CAPTURE_SEARCH_DELAY_NS : LAST_SEARCH_DELAY_NS);
+		return;
+	}
+	tracer->search_ns = LOOP_NEVER;
+	tracer->search_refused = err;
+	if (err) {
+		lose(tracer, LOSS_GPU_UNAVAILABLE, 1);
+	} else if (capturing) {
+		/* In such a capture cuInit waits for us, so no launch has been missed. */
+		tracer->probed_late &= !tracer->host->drivers_probed;
+		offer_capture_to_library(tracer);
+	} else {
+		library__stop(tracer->library);
+	}
+}
+
+static bool is_the_librarys(const struct tracer *tracer, uint64_t time_ns)
+{
+	struct library_session session;
+
+	if (!tracer->library)
+		return false;
+	if (!library__is_tracing(tracer->library) && !library__is_idle(tracer->library))
+		library__drain(tracer->library);
+	session = library__session(tracer->library);
+	return session.start_ns && time_ns >= session.start_ns &&
+	       (!session.end_ns || time_ns <= session.end_ns);
+}
+
+static void add_probed_launch(struct tracer *tracer, const struct launch_record *record,
+			      const struct resolved *hit)
+{
+	struct gpu_event launch = {
+		.event.kind = WIRE__KIND__KIND_LAUNCH,
+		.event.thread = hit->thread,
+		.event.stack = hit->stack,
+		.event.name = pool__string(tracer->host->parts.pool,
+					   probe_table[record->function].symbol),
+		.event.start_ns = record->header.time_ns,
+		.event.stream = record->stream,
+		.event.shared_bytes = record->shared_bytes,
+		.stack_weight = record->stack_weight,
+		.cost_ns = record->cost_ns + tracer->trap_ns,
+	};
+
+	memcpy(launch.event.grid, record->grid, sizeof(record->grid));
+	memcpy(launch.event.block, record->block, sizeof(record->block));
+	ledger__add(&tracer->ledger, &launch);
+}
+
+void tracer__add_record(struct tracer *tracer, const struct launch_record *record, size_t bytes)
+{
+	bool from_library = record->shape == SHAPE_CORRELATION;
+	uint64_t time_ns = record->header.time_ns;
+	struct resolved hit;
+
+	if (from_library ? !tracer->library : is_the_librarys(tracer, time_ns))
+		return;
+	if (!from_library && !tracer->host->drivers_probed &&
+	    (time_ns < tracer->start_ns || time_ns >= tracer->end_ns))
+		return;
+	if (resolver__resolve(tracer->host->parts.resolver, &record->header, bytes, &hit))
+		return;
+	if (from_library)
+		library__add_stack(tracer->library, record->correlation, &hit,
+				   record->cost_ns + tracer->trap_ns);
+	else
+		add_probed_launch(tracer, record, &hit);
+}
+
+uint64_t tracer__tick(struct tracer *tracer, uint64_t now_ns)
+{
+	uint64_t next_ns = LOOP_NEVER;
+
+	if (tracer->process->exited) {
+		tracer->exit_ns = tracer->exit_ns ?: now_ns;
+		return LOOP_NEVER;
+	}
+	if (now_ns >= tracer->search_ns)
+		search_for_ring(tracer, now_ns);
+	if (!tracer__is_quiet(tracer) || (tracer->library && tracer->phase == PHASE_CAPTURE))
+		library__drain(tracer->library);
+	if (tracer->phase == PHASE_WINDOW)
+		steer_window(tracer, now_ns);
+	if (tracer->phase == PHASE_CAPTURE)
+		steer_capture(tracer, now_ns);
+
+	if (tracer->phase == PHASE_WINDOW || !tracer__is_quiet(tracer))
+		next_ns = now_ns + BUSY_TICK_NS;
+	if (tracer->phase == PHASE_WINDOW && tracer->end_ns > now_ns)
+		next_ns = MIN(next_ns, tracer->end_ns);
+	return MIN(next_ns, tracer->search_ns);
+}
+
+void tracer__flush(struct tracer *tracer, uint64_t now_ns)
+{
+	cover(tracer, tracer->exit_ns ?: now_ns);
+	if (tracer->probed_late)
+		lose(tracer, LOSS_LAUNCHES_UNPROBED, LOSS_UNKNOWN);
+	tracer->probed_late = false;
+}
+
+void tracer__free(struct tracer *tracer, bool gone)
+{
+	uint64_t now_ns = tracer->exit_ns ?: clock__monotonic_ns();
+
+	if (tracer->library) {
+		library__drain(tracer->library);
+		if (tracer->phase == PHASE_CAPTURE && library__session(tracer->library).start_ns)
+			tracer->source = SOURCE_LIBRARY;
+	}
+	tracer__flush(tracer, now_ns);
+	end_phase(tracer, now_ns);
+	library__close(tracer->library, gone);
+	ledger__settle(&tracer->ledger, now_ns);
+	probe_set__clear(&tracer->probes);
+	free(tracer);
+}

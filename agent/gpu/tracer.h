@@ -1,0 +1,46 @@
+/*
+ * tracer.h - traces one process. It gives each launch one source: the library while that traces,
+ * and otherwise the probes on the driver. Main thread only.
+ */
+#ifndef LOCKSTEP_TRACER_H
+#define LOCKSTEP_TRACER_H
+
+#include "agent/gpu/gpu.h"
+#include "agent/gpu/probe_set.h"
+
+struct tracer;
+
+/* What all tracers share. */
+struct tracer_host {
+	struct pipeline_parts parts;
+	struct prober *prober;
+	int targets_fd; /* the BPF map launch_targets */
+	uint64_t window_ns;
+	bool drivers_probed; /* for every process, so tracers need no such probes of their own */
+};
+
+struct tracer *tracer__new(const struct tracer_host *host,
+			   struct process *process); /* NULL when out of memory */
+/* Records what is left. `gone`: the process has exited or has exec'd. */
+void tracer__free(struct tracer *tracer, bool gone);
+
+/* A file that the process has mapped, or only may map. Returns whether it is new. */
+bool tracer__add_file(struct tracer *tracer, struct object *object, enum probe_library library,
+		      bool mapped);
+/* Says that a capture's probes came after the process had mapped the driver. */
+void tracer__note_late_probe(struct tracer *tracer);
+bool tracer__has_driver(const struct tracer *tracer);
+
+/* Does nothing in a capture, or while the last window is not over. */
+void tracer__open_window(struct tracer *tracer, uint64_t interval_start_ns);
+/* NULL ends the capture, or a window. */
+void tracer__capture(struct tracer *tracer, const struct gpu_capture *capture);
+const struct gpu_capture *tracer__current_capture(const struct tracer *tracer); /* or NULL */
+bool tracer__is_quiet(const struct tracer *tracer);
+
+void tracer__add_record(struct tracer *tracer, const struct launch_record *record, size_t bytes);
+/* Call it after the kernel's rings are drained. Returns the time of its next turn. */
+uint64_t tracer__tick(struct tracer *tracer, uint64_t now_ns);
+void tracer__flush(struct tracer *tracer, uint64_t now_ns);
+
+#endif
