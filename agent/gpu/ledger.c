@@ -1,5 +1,7 @@
 #include "agent/gpu/ledger.h"
 
+#include "common/macros.h"
+
 static void record(void *context, const struct gpu_event *event)
 {
 	const struct ledger *ledger = context;

@@ -258,6 +258,7 @@ static void drain(struct library *library, bool process_gone)
 	library->exited = state == GPU_STATE_EXITED;
 	if (library->broken || library->exited)
 		end_session(library);
+	answered |= process_gone;
 	if (answered && library->asked && state > GPU_STATE_EXITED)
 		report_failure(library, state);
 	if (answered || library->broken || library->exited)
