@@ -15,7 +15,7 @@ C_FLAGS = -std=gnu11 $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZE) -MD -MP
 LINK = $(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) -Wl,--as-needed
 
 COMMON_LIBS := -lrdkafka -lprotobuf-c -lzstd -ljansson -lxxhash -lunistring -lm -lpthread
-AGENT_LIBS := -lbpf -ldw -lelf -llzma -lz -lstdc++ $(COMMON_LIBS)
+AGENT_LIBS := -lbpf -ldw -lelf -llzma -lz -lZydis -lsupc++ $(COMMON_LIBS)
 COLLECTOR_LIBS := -lsqlite3 -lmicrohttpd -lcurl -lyajl -lz $(COMMON_LIBS)
 
 # A file whose name ends in another architecture is left out.

@@ -27,6 +27,8 @@ enum dwarf_register {
 	DWARF_PC = DWARF_RIP,
 };
 
+#define NATIVE_ELF_MACHINE 62 /* EM_X86_64 */
+
 /* The registers that a call leaves as they were. */
 #define DWARF_CALLEE_SAVED (1U << DWARF_RBX | 1U << DWARF_RBP | 0xfU << DWARF_R12)
 
