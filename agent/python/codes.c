@@ -16,6 +16,7 @@
 
 struct code {
 	uint64_t id;
+	uint64_t address, globals; /* globals is 0 once the name is final */
 	const char *name, *file;
 	uint32_t first_line;
 	uint32_t age; /* periods since it was last used */
@@ -91,6 +92,8 @@ int codes__add(struct codes *codes, const struct python_code *record, size_t byt
 	if (!code)
 		return -ENOMEM;
 	code->id = record->id;
+	code->address = record->address;
+	code->globals = record->minor_version < 11 ? record->globals : 0;
 	code->first_line = record->first_line;
 	code->name = hold_text(codes->pool, record, &record->name);
 	code->file = hold_text(codes->pool, record, &record->file);
@@ -136,6 +139,25 @@ void codes__age(struct codes *codes, uint64_t now_ns)
 		codes->bytes -= code->bytes;
 		HASH_DEL(codes->by_id, code);
 		free_code(code);
+	}
+}
+
+void code__qualify(struct code *code, const struct qualifier *qualifier)
+{
+	const struct bare_code bare = {
+		.address = code->address,
+		.globals = code->globals,
+		.name = code->name,
+		.file = code->file,
+		.first_line = code->first_line,
+	};
+	const char *name = code->globals ? qualifier__name(qualifier, &bare) : NULL;
+
+	code->globals = 0;
+	if (name) {
+		pool__hold(name);
+		pool__drop(code->name);
+		code->name = name;
 	}
 }
 

@@ -2,7 +2,7 @@
 #ifndef LOCKSTEP_PYTHON_CODES_H
 #define LOCKSTEP_PYTHON_CODES_H
 
-#include "agent/profiles/pool.h"
+#include "agent/python/qualifier.h"
 #include "bpf/python_records.h"
 
 struct code;
@@ -21,6 +21,8 @@ struct code *codes__find(struct codes *codes, uint64_t id);
 /* Frees what has not been used for a while. Every record made before the last call must be done. */
 void codes__age(struct codes *codes, uint64_t now_ns);
 
+/* Before the first code__frame(): completes a name that is not qualified, if it can. */
+void code__qualify(struct code *code, const struct qualifier *qualifier);
 /* Returns NULL for code that is the interpreter's own plumbing, and when out of memory. */
 const struct frame *code__frame(struct code *code, struct pool *pool, uint32_t position);
 

@@ -51,6 +51,22 @@ static uint32_t read_version(struct object *object)
 	return has(object, "PyFrame_GetCode") ? 0x030900f0 : 0;
 }
 
+static void find_owner_types(struct interpreter *interpreter)
+{
+	static const char *const names[OWNER_TYPE_COUNT] = {
+		[OWNER_FUNCTION] = "PyFunction_Type",
+		[OWNER_CELL] = "PyCell_Type",
+		[OWNER_PROPERTY] = "PyProperty_Type",
+		[OWNER_STATIC_METHOD] = "PyStaticMethod_Type",
+		[OWNER_CLASS_METHOD] = "PyClassMethod_Type",
+	};
+	struct symbol type;
+
+	for (int i = 0; i < OWNER_TYPE_COUNT; i++)
+		if (!find(interpreter->object, names[i], &type))
+			interpreter->owner_types[i] = type.address;
+}
+
 /* Returns NULL, or what sets the build apart from those that we can walk. */
 static const char *examine(struct interpreter *interpreter, uint32_t version)
 {
@@ -77,6 +93,7 @@ static const char *examine(struct interpreter *interpreter, uint32_t version)
 	interpreter->runtime.runtime = runtime.address;
 	interpreter->runtime.code_type = code_type.address;
 	interpreter->eval = eval.address;
+	find_owner_types(interpreter);
 	return NULL;
 }
 

@@ -9,6 +9,16 @@
 #include "bpf/python_records.h"
 #include "common/vector.h"
 
+/* The types of object that the qualifier looks into. */
+enum owner_type {
+	OWNER_FUNCTION,
+	OWNER_CELL,
+	OWNER_PROPERTY,
+	OWNER_STATIC_METHOD,
+	OWNER_CLASS_METHOD,
+	OWNER_TYPE_COUNT,
+};
+
 /* Addresses are the object's. */
 struct interpreter {
 	struct object *object;
@@ -17,6 +27,7 @@ struct interpreter {
 	uint64_t eval, cold_eval;      /* the eval loop's two parts; cold_eval may be 0 */
 	VECTOR(uint64_t) collector;    /* see interpreter__may_collect() */
 	bool collector_known;
+	uint64_t owner_types[OWNER_TYPE_COUNT];
 	unsigned int references;
 };
 

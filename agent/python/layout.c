@@ -59,6 +59,18 @@ static const struct python_layout layouts[] = {
 	},
 };
 
+static const struct owner_layout owner_layouts[] = {
+	{
+		.function_code = 16, .function_globals = 24, .function_closure = 48,
+		.function_name = 104, .function_bytes = 120, .code_constants = 56, .code_flags = 36,
+		.type_flags = 168, .type_dict = 264, .dict_keys = 32, .tuple_items = 24,
+	}, {
+		.function_code = 48, .function_globals = 16, .function_closure = 72,
+		.function_name = 40, .function_bytes = 128, .code_constants = 56, .code_flags = 36,
+		.type_flags = 168, .type_dict = 264, .dict_keys = 32, .tuple_items = 24,
+	},
+};
+
 /* Which word of _Py_DebugOffsets holds each offset. */
 static const struct published_words {
 	uint8_t runtime_interpreters, interpreter_next, interpreter_threads, interpreter_gc;
@@ -79,6 +91,13 @@ bool layout__find(unsigned minor_version, struct python_layout *out)
 		return false;
 	*out = layouts[minor_version - FIRST_VERSION];
 	return true;
+}
+
+const struct owner_layout *layout__find_owners(unsigned minor_version)
+{
+	unsigned index = minor_version - FIRST_VERSION;
+
+	return index < ARRAY_SIZE(owner_layouts) ? &owner_layouts[index] : NULL;
 }
 
 static bool adopt(__u16 *field, uint64_t offset)

@@ -9,11 +9,15 @@
 #include "agent/pipeline.h"
 #include "agent/python/splice.h"
 #include "agent/python/walker.h"
+#include "common/clock.h"
 #include "common/hash.h"
 #include "common/log.h"
 #include "lockstep.skel.h"
 
 #define REMEMBERED_NOTICES 64
+/* A read takes about a microsecond. The burst covers a job's start; the rate bounds the cost. */
+#define QUALIFIER_BURST_READS 1000000
+#define QUALIFIER_READS_PER_S 5000
 
 /* A process's slot, if it has CPython. */
 struct python_process {
@@ -30,6 +34,8 @@ struct python {
 	VECTOR(struct interpreter *) interpreters;
 	uint64_t notices[REMEMBERED_NOTICES]; /* hashes of the builds that we have warned of */
 	size_t notice_count;
+	uint32_t qualifier_budget;
+	uint64_t refilled_ns;
 	const struct frame *gil_mark, *gc_mark, *unreadable;
 	const struct frame *named[PYTHON_MAX_FRAMES];
 };
@@ -210,7 +216,11 @@ static int start(void *context)
 static uint64_t tick(void *context, uint64_t now_ns)
 {
 	struct python *python = context;
+	uint64_t seconds = (now_ns - python->refilled_ns) / NS_PER_S;
 
+	python->refilled_ns += seconds * NS_PER_S;
+	python->qualifier_budget = MIN(python->qualifier_budget + seconds * QUALIFIER_READS_PER_S,
+				       QUALIFIER_BURST_READS);
 	ring_buffer__consume(python->code_ring);
 	codes__age(python->codes, now_ns);
 	return LOOP_NEVER;
@@ -241,6 +251,7 @@ int python__new(const struct pipeline_parts *parts, struct python **out)
 		return -ENOMEM;
 	python->pool = parts->pool;
 	python->recorder = parts->recorder;
+	python->qualifier_budget = QUALIFIER_BURST_READS;
 	python->skeleton = kernel__skeleton(parts->kernel);
 	python->codes = codes__new(parts->pool, retract_code, python);
 	python->gil_mark = hold_frame(parts->pool, WIRE__FRAME_KIND__FRAME_MARK, "[GIL wait]");
@@ -286,17 +297,29 @@ static struct code *find_code(struct python *python, uint64_t id)
 }
 
 /* Fills python->named. Returns whether every frame has its name. */
-static bool name_frames(struct python *python, const struct python_frame *frames, size_t count)
+static bool name_frames(struct python *python, const struct process *process,
+			const struct splice *splice)
 {
+	const struct qualifier qualifier = {
+		.pool = python->pool,
+		.space = process->space,
+		.interpreter = splice->interpreter,
+		.bias = splice->bias,
+		.budget = &python->qualifier_budget,
+	};
 	bool whole = true;
 
-	for (size_t i = 0; i < count; i++) {
-		uint32_t position = frames[i].position & ~PYTHON_FRAME_ENTRY;
-		struct code *code = find_code(python, frames[i].code);
+	for (size_t i = 0; i < splice->python_count; i++) {
+		uint32_t position = splice->python[i].position & ~PYTHON_FRAME_ENTRY;
+		struct code *code = find_code(python, splice->python[i].code);
 
-		python->named[i] =
-			code ? code__frame(code, python->pool, position) : python->unreadable;
-		whole &= code != NULL;
+		if (code) {
+			code__qualify(code, &qualifier);
+			python->named[i] = code__frame(code, python->pool, position);
+		} else {
+			python->named[i] = python->unreadable;
+			whole = false;
+		}
 	}
 	return whole;
 }
@@ -331,7 +354,7 @@ size_t python__splice(struct python *python, struct process *process, const void
 		splice.python_count = stack->count;
 		splice.flags = stack->flags;
 	}
-	if (!name_frames(python, splice.python, splice.python_count) ||
+	if (!name_frames(python, process, &splice) ||
 	    splice.flags & (PYTHON_STACK_CUT | PYTHON_STACK_DAMAGED) ||
 	    (!splice.python_count && splice__count_evals(&splice)))
 		recorder__lose(python->recorder, process->subject, LOSS_PYTHON_STACKS_UNREADABLE,
