@@ -1,0 +1,366 @@
+#include "collector/analysis/timeline.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/macros.h"
+
+/* Above every pid that Linux gives out. */
+#define FIRST_SPARE_PID 5000000
+/* A process with a larger correlation gets its flows numbered by position instead. */
+#define LARGEST_KEPT_CORRELATION (1ULL << 36)
+
+struct process_key {
+	const char *node;
+	uint64_t pid, start_ns;
+};
+
+struct member_key {
+	const struct timeline_process *process;
+	uint64_t id;
+};
+
+uint64_t timeline__start_ns(const Wire__Batch *batch, const Wire__Event *event)
+{
+	int64_t start_ns;
+
+	if (__builtin_add_overflow((int64_t)batch->start_ns, event->start_ns, &start_ns))
+		return INT64_MAX;
+	return (uint64_t)MAX(start_ns, 0);
+}
+
+uint64_t timeline__end_ns(const Wire__Batch *batch, const Wire__Event *event)
+{
+	uint64_t start_ns = timeline__start_ns(batch, event);
+
+	return start_ns + MIN(event->duration_ns, INT64_MAX - start_ns);
+}
+
+static struct timeline_process *get_process(struct timeline *timeline, const char *node,
+					    const Wire__Process *wire)
+{
+	struct process_key key = { node, wire->pid, wire->start_ns };
+	struct timeline_process *process = table__get(&timeline->processes, &key, sizeof(key));
+
+	if (!process)
+		return NULL;
+	/* A process can gain its name and rank at exec, after its first events. */
+	if (!process->node || wire->rank >= 0 || process->rank < 0) {
+		process->name =
+			catalog__string(&timeline->catalog, timeline->catalog.batch->strings[wire->name]);
+		process->rank = MAX(wire->rank, -1);
+		process->world_size = wire->world_size;
+		process->helper = wire->helper;
+	}
+	process->node = node;
+	process->pid = wire->pid;
+	process->metadata.value_bytes = sizeof(const char *);
+	return process->name ? process : NULL;
+}
+
+static struct timeline_thread *get_thread(struct timeline *timeline,
+					  const struct timeline_process *process, uint32_t index)
+{
+	uint32_t tid = timeline->catalog.batch->threads[index]->tid;
+	struct member_key key = { process, tid };
+	struct timeline_thread *thread = table__get(&timeline->threads, &key, sizeof(key));
+
+	if (!thread)
+		return NULL;
+	thread->process = process;
+	thread->tid = tid;
+	thread->name = catalog__thread(&timeline->catalog, index);
+	return thread->name ? thread : NULL;
+}
+
+static int add_span(struct timeline *timeline, struct timeline_spans *spans, const Wire__Event *event)
+{
+	const Wire__Batch *batch = timeline->catalog.batch;
+	uint32_t name = event->kind == WIRE__KIND__KIND_SAMPLE ? event->action : event->name;
+	struct timeline_span span = {
+		.start_ns = timeline__start_ns(batch, event),
+		.end_ns = timeline__end_ns(batch, event),
+		.stack = catalog__nonempty(&timeline->catalog,
+					   catalog__stack(&timeline->catalog, event->stack)),
+		.name = catalog__string(&timeline->catalog, batch->strings[name]),
+		.number = event->number,
+	};
+
+	return span.stack && span.name ? vector__push(spans, span) : -ENOMEM;
+}
+
+static int add_device_event(struct timeline *timeline, struct timeline_process *process,
+			    const Wire__Event *event)
+{
+	struct member_key key = { process, event->device };
+	struct timeline_device *device = table__get(&timeline->devices, &key, sizeof(key));
+
+	if (!device)
+		return -ENOMEM;
+	device->process = process;
+	device->index = event->device;
+	process->device_events++;
+	return event->correlation ? vector__push(&process->executed, event->correlation) : 0;
+}
+
+static int add_metadata(struct timeline *timeline, struct timeline_process *process,
+			const Wire__Event *event)
+{
+	char **strings = timeline->catalog.batch->strings;
+	const char **value =
+		table__get(&process->metadata, strings[event->name], strlen(strings[event->name]));
+
+	if (value)
+		*value = catalog__string(&timeline->catalog, strings[event->detail]);
+	return value && *value ? 0 : -ENOMEM;
+}
+
+static int add_event(struct timeline *timeline, struct timeline_process *process,
+		     struct timeline_thread *thread, const Wire__Event *event)
+{
+	const char *name = timeline->catalog.batch->strings[event->name];
+
+	switch (event->kind) {
+	case WIRE__KIND__KIND_SAMPLE:
+		return add_span(timeline, &thread->spans[SPAN_SAMPLE], event);
+	case WIRE__KIND__KIND_ACTION:
+		return add_span(timeline, &thread->spans[SPAN_ACTION], event);
+	case WIRE__KIND__KIND_STEP:
+		return add_span(timeline, &thread->spans[SPAN_STEP], event);
+	case WIRE__KIND__KIND_LAUNCH:
+		return event->correlation ? vector__push(&process->launched, event->correlation) : 0;
+	case WIRE__KIND__KIND_KERNEL:
+	case WIRE__KIND__KIND_COPY:
+	case WIRE__KIND__KIND_MEMSET:
+		return add_device_event(timeline, process, event);
+	case WIRE__KIND__KIND_METADATA:
+		return add_metadata(timeline, process, event);
+	case WIRE__KIND__KIND_WARNING:
+		return table__get(&timeline->warnings, name, strlen(name)) ? 0 : -ENOMEM;
+	case WIRE__KIND__KIND_BLOCKED:
+	case WIRE__KIND__KIND_RUNNABLE:
+	case WIRE__KIND__KIND_GPU_WINDOW:
+	case WIRE__KIND__KIND_OPERATOR:
+	case WIRE__KIND__KIND_THREAD:
+	case WIRE__KIND__KIND_PAUSE:
+		return 0;
+	default:
+		timeline->unknown_events++;
+		return 0;
+	}
+}
+
+static int add_sender(struct timeline *timeline, const char *node, const Wire__Batch *batch)
+{
+	uint64_t key[] = { (uintptr_t)node, batch->agent_run };
+	struct timeline_sender *sender = table__get(&timeline->senders, key, sizeof(key));
+
+	if (!sender)
+		return -ENOMEM;
+	sender->node = node;
+	sender->chunks++;
+	sender->highest_chunk = MAX(sender->highest_chunk, batch->timeline->chunk);
+	sender->finished |= batch->timeline->last;
+	timeline->start_ns = MIN(timeline->start_ns, batch->start_ns);
+	timeline->end_ns = MAX(timeline->end_ns, batch->end_ns);
+	return 0;
+}
+
+static const Wire__Process *process_of(const Wire__Batch *batch, uint32_t thread_index)
+{
+	return batch->processes[batch->threads[thread_index]->process];
+}
+
+static bool is_selected(const struct timeline *timeline, const Wire__Process *process)
+{
+	return timeline->rank < 0 || process->rank == timeline->rank;
+}
+
+static int add_chunk(const Wire__Batch *batch, void *context)
+{
+	struct timeline *timeline = context;
+	const char *node = catalog__string(&timeline->catalog, batch->node);
+	struct timeline_process *process = NULL;
+	struct timeline_thread *thread = NULL;
+	uint32_t thread_index = 0;
+	int err;
+
+	if (!node)
+		return -ENOMEM;
+	err = catalog__enter(&timeline->catalog, batch) ?: add_sender(timeline, node, batch);
+	for (size_t i = 0; !err && i < batch->timeline->n_events; i++) {
+		const Wire__Event *event = batch->timeline->events[i];
+
+		timeline->base_ns = MIN(timeline->base_ns, timeline__start_ns(batch, event));
+		if (!is_selected(timeline, process_of(batch, event->thread)))
+			continue;
+		if (!thread || thread_index != event->thread) {
+			thread_index = event->thread;
+			process = get_process(timeline, node, process_of(batch, thread_index));
+			thread = process ? get_thread(timeline, process, thread_index) : NULL;
+		}
+		err = thread ? add_event(timeline, process, thread, event) : -ENOMEM;
+	}
+	return err;
+}
+
+static int compare_ids(const void *left, const void *right)
+{
+	return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+static const uint64_t *find_id(const struct correlations *list, uint64_t id)
+{
+	return list->count ? bsearch(&id, list->items, list->count, sizeof(id), compare_ids) : NULL;
+}
+
+bool correlations__has(const struct correlations *correlations, uint64_t correlation)
+{
+	return find_id(correlations, correlation);
+}
+
+static uint64_t largest_correlation(const struct timeline_process *process)
+{
+	const struct correlations *a = &process->launched, *b = &process->executed;
+
+	return MAX(a->count ? a->items[a->count - 1] : 0, b->count ? b->items[b->count - 1] : 0);
+}
+
+uint64_t timeline_process__flow(const struct timeline_process *process, uint64_t correlation)
+{
+	const uint64_t *found;
+
+	if (largest_correlation(process) <= LARGEST_KEPT_CORRELATION)
+		return process->flow_base + correlation;
+	found = find_id(&process->launched, correlation);
+	if (found)
+		return process->flow_base + 1 + (uint64_t)(found - process->launched.items);
+	found = find_id(&process->executed, correlation);
+	return process->flow_base + 1 + process->launched.count +
+	       (uint64_t)(found - process->executed.items);
+}
+
+/* Returns how many flow ids the process takes. */
+static uint64_t join_launches(struct timeline_process *process)
+{
+	struct correlations *launched = &process->launched, *executed = &process->executed;
+
+	if (launched->count)
+		qsort(launched->items, launched->count, sizeof(uint64_t), compare_ids);
+	if (executed->count)
+		qsort(executed->items, executed->count, sizeof(uint64_t), compare_ids);
+	process->unlaunched = process->device_events;
+	vector__each(id, executed)
+		process->unlaunched -= correlations__has(launched, *id);
+	vector__each(id, launched) {
+		process->unexecuted += !correlations__has(executed, *id);
+		process->repeated += id > launched->items && id[-1] == *id;
+	}
+	if (largest_correlation(process) <= LARGEST_KEPT_CORRELATION)
+		return largest_correlation(process);
+	return launched->count + executed->count;
+}
+
+static int compare_processes(const void *left, const void *right)
+{
+	const struct timeline_process *a = *(void *const *)left, *b = *(void *const *)right;
+	int by_rank = COMPARE((uint32_t)a->rank, (uint32_t)b->rank) ?: COMPARE(a->helper, b->helper);
+
+	return by_rank ?: strcmp(a->node, b->node) ?: COMPARE(a->pid, b->pid);
+}
+
+static int compare_spans(const void *left, const void *right)
+{
+	const struct timeline_span *a = left, *b = right;
+
+	return COMPARE(a->start_ns, b->start_ns) ?: COMPARE(b->end_ns, a->end_ns);
+}
+
+static int claim_pid(struct table *taken, uint32_t wanted, uint32_t *out)
+{
+	*out = wanted;
+	if (wanted >= FIRST_SPARE_PID || table__find(taken, &wanted, sizeof(wanted)))
+		*out = FIRST_SPARE_PID + (uint32_t)taken->values.count;
+	return table__get(taken, out, sizeof(*out)) ? 0 : -ENOMEM;
+}
+
+static int finish(struct timeline *timeline)
+{
+	struct table taken = { 0 };
+	uint64_t flows = 0;
+	int err = 0;
+
+	timeline->start_ns = MIN(timeline->start_ns, timeline->end_ns);
+	timeline->base_ns = MIN(timeline->base_ns, timeline->start_ns) / NS_PER_S * NS_PER_S;
+	table__sort(&timeline->processes, compare_processes);
+	table__each(struct timeline_process, process, &timeline->processes) {
+		process->flow_base = flows;
+		flows += join_launches(process);
+		err = err ?: claim_pid(&taken, process->pid, &process->trace_pid);
+	}
+	table__each(struct timeline_device, device, &timeline->devices)
+		err = err ?: claim_pid(&taken, device->index, &device->trace_pid);
+	table__each(struct timeline_thread, thread, &timeline->threads)
+		for (int kind = 0; kind < SPAN_KINDS; kind++)
+			if (thread->spans[kind].count)
+				qsort(thread->spans[kind].items, thread->spans[kind].count,
+				      sizeof(struct timeline_span), compare_spans);
+	table__clear(&taken);
+	return err;
+}
+
+int timeline__load(struct store *store, const struct store_selection *selection, int64_t rank,
+		   struct stack_view view, struct timeline *out)
+{
+	*out = (struct timeline){
+		.selection = *selection,
+		.rank = rank,
+		.processes = TABLE(struct timeline_process),
+		.devices = TABLE(struct timeline_device),
+		.threads = TABLE(struct timeline_thread),
+		.senders = TABLE(struct timeline_sender),
+		.start_ns = UINT64_MAX,
+		.base_ns = UINT64_MAX,
+	};
+	catalog__init(&out->catalog, view);
+	return store__each_batch(store, selection, add_chunk, out) ?: finish(out);
+}
+
+void timeline__clear(struct timeline *timeline)
+{
+	table__each(struct timeline_process, process, &timeline->processes) {
+		vector__free(&process->launched);
+		vector__free(&process->executed);
+		table__clear(&process->metadata);
+	}
+	table__each(struct timeline_thread, thread, &timeline->threads)
+		for (int kind = 0; kind < SPAN_KINDS; kind++)
+			vector__free(&thread->spans[kind]);
+	table__clear(&timeline->processes);
+	table__clear(&timeline->devices);
+	table__clear(&timeline->threads);
+	table__clear(&timeline->senders);
+	table__clear(&timeline->warnings);
+	catalog__clear(&timeline->catalog);
+}
+
+struct timeline_thread *timeline__thread(const struct timeline *timeline, const Wire__Batch *batch,
+					 uint32_t thread_index)
+{
+	const Wire__Process *wire = process_of(batch, thread_index);
+	const void *node = table__find(&timeline->catalog.strings, batch->node, strlen(batch->node));
+	struct process_key process = { node ? table__key(node) : NULL, wire->pid, wire->start_ns };
+	struct member_key key = { table__find(&timeline->processes, &process, sizeof(process)),
+				  batch->threads[thread_index]->tid };
+
+	return is_selected(timeline, wire) ? table__find(&timeline->threads, &key, sizeof(key)) : NULL;
+}
+
+struct timeline_device *timeline__device(const struct timeline *timeline,
+					 const struct timeline_process *process, uint32_t index)
+{
+	struct member_key key = { process, index };
+
+	return table__find(&timeline->devices, &key, sizeof(key));
+}

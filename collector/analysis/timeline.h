@@ -1,0 +1,103 @@
+/*
+ * timeline.h - what must be known of a capture before its events can be streamed: its processes and
+ * their ids, which launches join which device work, and the spans that have to be sorted. Making it
+ * reads every chunk once. Times are Unix nanoseconds.
+ */
+#ifndef LOCKSTEP_TIMELINE_H
+#define LOCKSTEP_TIMELINE_H
+
+#include "collector/analysis/catalog.h"
+#include "collector/store/store.h"
+
+struct correlations {
+	uint64_t *items; /* sorted; one entry per event */
+	size_t count, capacity;
+};
+
+struct timeline_process {
+	const char *node, *name;
+	uint32_t pid, world_size;
+	int32_t rank;
+	bool helper;
+	uint32_t trace_pid; /* its own pid unless another process or a device has that */
+
+	struct correlations launched, executed;
+	uint64_t flow_base;
+	uint64_t device_events, unlaunched; /* all of them, and those whose launch is missing */
+	uint64_t unexecuted;                /* launches whose device work is missing */
+	uint64_t repeated; /* launches that reuse a correlation */
+	struct table metadata;              /* from key to const char * */
+};
+
+/* One process's share of one GPU. */
+struct timeline_device {
+	const struct timeline_process *process;
+	uint32_t index, trace_pid;
+};
+
+struct timeline_span {
+	uint64_t start_ns, end_ns;
+	const struct stack *stack; /* of a sample */
+	const char *name;          /* a sample's action, or an action's own name */
+	int64_t number;
+};
+
+enum span_kind {
+	SPAN_SAMPLE,
+	SPAN_ACTION,
+	SPAN_STEP,
+	SPAN_KINDS,
+};
+
+struct timeline_spans {
+	struct timeline_span *items; /* by start, the longer first */
+	size_t count, capacity;
+};
+
+struct timeline_thread {
+	const struct timeline_process *process;
+	uint32_t tid;
+	const char *name;
+	struct timeline_spans spans[SPAN_KINDS];
+};
+
+/* One agent's part of the capture. */
+struct timeline_sender {
+	const char *node;
+	uint64_t chunks, highest_chunk;
+	bool finished; /* its last chunk has arrived */
+};
+
+struct timeline {
+	struct store_selection selection;
+	int64_t rank; /* negative for all */
+	struct catalog catalog;
+
+	struct table processes; /* of struct timeline_process, by rank */
+	struct table devices, threads, senders;
+	struct table warnings;     /* the keys are sentences */
+	uint64_t start_ns, end_ns; /* of the whole capture, whatever the rank */
+	uint64_t base_ns;          /* a whole second, no later than any event */
+	uint64_t unknown_events;   /* of kinds from a newer agent */
+};
+
+/* Keeps the selection's strings. Clear *out whatever it returns: 0 or -errno. */
+int timeline__load(struct store *store, const struct store_selection *selection, int64_t rank,
+		   struct stack_view view, struct timeline *out);
+void timeline__clear(struct timeline *timeline);
+
+/* For a second pass over the same chunks. The thread is NULL if it is of another rank. */
+struct timeline_thread *timeline__thread(const struct timeline *timeline, const Wire__Batch *batch,
+					 uint32_t thread_index);
+struct timeline_device *timeline__device(const struct timeline *timeline,
+					 const struct timeline_process *process, uint32_t index);
+
+/* These cannot overflow, whatever the message says. */
+uint64_t timeline__start_ns(const Wire__Batch *batch, const Wire__Event *event);
+uint64_t timeline__end_ns(const Wire__Batch *batch, const Wire__Event *event);
+
+/* The correlation as an id that no other process uses and that a double holds exactly. */
+uint64_t timeline_process__flow(const struct timeline_process *process, uint64_t correlation);
+bool correlations__has(const struct correlations *correlations, uint64_t correlation);
+
+#endif

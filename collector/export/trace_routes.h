@@ -1,0 +1,37 @@
+/* trace_routes.h - the routes that read one capture, with the table that the CLI shares. */
+#ifndef LOCKSTEP_TRACE_ROUTES_H
+#define LOCKSTEP_TRACE_ROUTES_H
+
+#include "collector/analysis/catalog.h"
+#include "collector/api/api.h"
+
+struct trace_query {
+	const char *job;
+	const char *capture; /* NULL for the latest */
+	int64_t rank;
+	int format;
+	struct stack_view view;
+	bool gzip;
+};
+
+#define TRACE_QUERY_INIT { .rank = -1 }
+
+/* For a struct trace_query: --capture and --rank, and a trace's --format. */
+extern const struct option_row capture_query_rows[], trace_format_rows[];
+
+/*
+ * Adds to a trace's "lockstep" member before it is written: members of its own, `partial`, or
+ * sentences in `warnings`. Returns like a handler.
+ */
+typedef int (*trace_annotator)(struct api_call *call, const struct store_selection *capture,
+			       json_t *summary);
+
+int api__trace(struct api_call *call);
+/* The same with a hook, for a handler that knows more about captures than their chunks say. */
+int api__annotated_trace(struct api_call *call, trace_annotator annotate);
+/* Only the "lockstep" member, which names the capture and lists its processes. */
+int api__trace_summary(struct api_call *call);
+/* The capture's thread dump. Takes `format` (text or json), capture_query_rows and a stack view. */
+int api__stacks(struct api_call *call);
+
+#endif
