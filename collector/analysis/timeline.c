@@ -47,8 +47,8 @@ static struct timeline_process *get_process(struct timeline *timeline, const cha
 		return NULL;
 	/* A process can gain its name and rank at exec, after its first events. */
 	if (!process->node || wire->rank >= 0 || process->rank < 0) {
-		process->name =
-			catalog__string(&timeline->catalog, timeline->catalog.batch->strings[wire->name]);
+		process->name = catalog__string(&timeline->catalog,
+						timeline->catalog.batch->strings[wire->name]);
 		process->rank = MAX(wire->rank, -1);
 		process->world_size = wire->world_size;
 		process->helper = wire->helper;
@@ -74,7 +74,8 @@ static struct timeline_thread *get_thread(struct timeline *timeline,
 	return thread->name ? thread : NULL;
 }
 
-static int add_span(struct timeline *timeline, struct timeline_spans *spans, const Wire__Event *event)
+static int add_span(struct timeline *timeline, struct timeline_spans *spans,
+		    const Wire__Event *event)
 {
 	const Wire__Batch *batch = timeline->catalog.batch;
 	uint32_t name = event->kind == WIRE__KIND__KIND_SAMPLE ? event->action : event->name;
@@ -129,7 +130,8 @@ static int add_event(struct timeline *timeline, struct timeline_process *process
 	case WIRE__KIND__KIND_STEP:
 		return add_span(timeline, &thread->spans[SPAN_STEP], event);
 	case WIRE__KIND__KIND_LAUNCH:
-		return event->correlation ? vector__push(&process->launched, event->correlation) : 0;
+		return event->correlation ? vector__push(&process->launched, event->correlation)
+					  : 0;
 	case WIRE__KIND__KIND_KERNEL:
 	case WIRE__KIND__KIND_COPY:
 	case WIRE__KIND__KIND_MEMSET:
@@ -265,7 +267,8 @@ static uint64_t join_launches(struct timeline_process *process)
 static int compare_processes(const void *left, const void *right)
 {
 	const struct timeline_process *a = *(void *const *)left, *b = *(void *const *)right;
-	int by_rank = COMPARE((uint32_t)a->rank, (uint32_t)b->rank) ?: COMPARE(a->helper, b->helper);
+	int by_rank =
+		COMPARE((uint32_t)a->rank, (uint32_t)b->rank) ?: COMPARE(a->helper, b->helper);
 
 	return by_rank ?: strcmp(a->node, b->node) ?: COMPARE(a->pid, b->pid);
 }
@@ -349,12 +352,14 @@ struct timeline_thread *timeline__thread(const struct timeline *timeline, const 
 					 uint32_t thread_index)
 {
 	const Wire__Process *wire = process_of(batch, thread_index);
-	const void *node = table__find(&timeline->catalog.strings, batch->node, strlen(batch->node));
+	const void *node =
+		table__find(&timeline->catalog.strings, batch->node, strlen(batch->node));
 	struct process_key process = { node ? table__key(node) : NULL, wire->pid, wire->start_ns };
 	struct member_key key = { table__find(&timeline->processes, &process, sizeof(process)),
 				  batch->threads[thread_index]->tid };
 
-	return is_selected(timeline, wire) ? table__find(&timeline->threads, &key, sizeof(key)) : NULL;
+	return is_selected(timeline, wire) ? table__find(&timeline->threads, &key, sizeof(key))
+					   : NULL;
 }
 
 struct timeline_device *timeline__device(const struct timeline *timeline,

@@ -10,5 +10,6 @@ int command__jobs(int argc, char **argv);
 int command__doctor(int argc, char **argv);
 int command__profile(int argc, char **argv);
 int command__diff(int argc, char **argv);
+int command__trace(int argc, char **argv);
 
 #endif

@@ -70,7 +70,8 @@ static int save_rank(struct client *client, const struct trace_query *fields, co
 	char path[PATH_MAX + 64];
 	int status;
 
-	snprintf(path, sizeof(path), "%s_rank%" PRId64 PER_RANK_SUFFIX, prefix, MAX(fields->rank, 0));
+	snprintf(path, sizeof(path), "%s_rank%" PRId64 PER_RANK_SUFFIX, prefix,
+		 MAX(fields->rank, 0));
 	status = save(client, fields, path);
 	if (!status)
 		puts(path);
@@ -99,7 +100,8 @@ static int save_listed(struct client *client, struct trace_query fields, const j
 	if (fields.rank < 0) /* a job with no ranks is its own rank 0 */
 		return save_rank(client, &fields, prefix);
 	if (!status && unranked)
-		log_info("processes with no rank (%zu), such as a launcher, are only in the merged trace",
+		log_info("processes with no rank (%zu), such as a launcher, are only in the merged "
+			 "trace",
 			 unranked);
 	return status;
 }
@@ -141,14 +143,18 @@ int command__trace(int argc, char **argv)
 	struct client_options client_options = { 0 };
 	struct trace_options options = { 0 };
 	const struct option_group groups[] = {
-		{ trace_rows, &options },          { capture_query_rows, &fields },
-		{ trace_format_rows, &fields },    { stack_view_rows, &fields.view },
-		{ client_option_rows, &client_options }, { 0 },
+		{ trace_rows, &options },
+		{ capture_query_rows, &fields },
+		{ trace_format_rows, &fields },
+		{ stack_view_rows, &fields.view },
+		{ client_option_rows, &client_options },
+		{ 0 },
 	};
 	const struct option_command command = {
 		.name = "lockstep trace",
 		.arguments = "JOB -o PATH [OPTIONS]",
-		.summary = "Writes a capture as one trace of all ranks, for Perfetto or chrome://tracing.",
+		.summary = "Writes a capture as one trace of all ranks, for Perfetto or "
+			   "chrome://tracing.",
 		.groups = groups,
 		.min_arguments = 1,
 		.max_arguments = 1,

@@ -8,10 +8,22 @@
 
 /* Top-level keys that Kineto, a viewer or this writer gives a meaning. */
 static const char *const reserved_keys[] = {
-	"schemaVersion",     "deviceProperties",   "distributedInfo",     "displayTimeUnit",
-	"traceEvents",       "traceName",          "baseTimeNanoseconds", "trace_id",
-	"host_name",         "stackFrames",        "samples",             "lockstep",
-	"systemTraceEvents", "powerTraceAsString", "controllerTraceDataKey", "androidProcessDump",
+	"schemaVersion",
+	"deviceProperties",
+	"distributedInfo",
+	"displayTimeUnit",
+	"traceEvents",
+	"traceName",
+	"baseTimeNanoseconds",
+	"trace_id",
+	"host_name",
+	"stackFrames",
+	"samples",
+	"lockstep",
+	"systemTraceEvents",
+	"powerTraceAsString",
+	"controllerTraceDataKey",
+	"androidProcessDump",
 	"metadata",
 };
 
@@ -95,7 +107,8 @@ int chrome__write(struct store *store, struct timeline *timeline, json_t *summar
 	table__each(struct timeline_thread, thread, &timeline->threads)
 		chrome_writer__spans(&writer, thread);
 	err = writer.err
-		      ?: store__each_batch(store, &timeline->selection, chrome_writer__chunk, &writer);
+		      ?: store__each_batch(store, &timeline->selection, chrome_writer__chunk,
+					   &writer);
 	if (!err)
 		write_footer(&writer);
 	chrome_writer__clear(&writer);

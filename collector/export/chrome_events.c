@@ -17,7 +17,8 @@ struct item {
 static void open_slice(struct chrome_writer *writer, const struct item *item, const char *category,
 		       const char *name, struct track track)
 {
-	chrome_writer__slice(writer, category, name, track, item->start_ns, item->end_ns, item->stack);
+	chrome_writer__slice(writer, category, name, track, item->start_ns, item->end_ns,
+			     item->stack);
 	chrome_writer__text_arg(writer, "action", item->action);
 	if (item->event->weight > 0 && item->event->weight != 1)
 		fprintf(writer->out, ",\"weight\":%.6g", item->event->weight);
@@ -125,7 +126,8 @@ static void write_operator(struct chrome_writer *writer, const struct item *item
 static void write_plain(struct chrome_writer *writer, const struct item *item, enum track_kind kind,
 			uint32_t lane, const char *category, const char *name)
 {
-	open_slice(writer, item, category, name, chrome_writer__track(writer, item->thread, kind, lane));
+	open_slice(writer, item, category, name,
+		   chrome_writer__track(writer, item->thread, kind, lane));
 	chrome_writer__end_slice(writer);
 }
 

@@ -27,7 +27,8 @@ static size_t shared_depth(const struct timeline_span *sample)
 
 	if (sample[0].end_ns != sample[1].start_ns || sample[0].name != sample[1].name)
 		return 0;
-	while (depth < MIN(a->depth, b->depth) && a->frames[depth]->label == b->frames[depth]->label)
+	while (depth < MIN(a->depth, b->depth) &&
+	       a->frames[depth]->label == b->frames[depth]->label)
 		depth++;
 	return depth;
 }
@@ -54,8 +55,9 @@ static void write_samples(struct chrome_writer *writer, struct timeline_thread *
 
 			while (shared[i + count] > depth)
 				count++;
-			chrome_writer__slice(writer, "cpu_sample", first->stack->frames[depth]->label,
-					     track, first->start_ns, first[count - 1].end_ns, NULL);
+			chrome_writer__slice(writer, "cpu_sample",
+					     first->stack->frames[depth]->label, track,
+					     first->start_ns, first[count - 1].end_ns, NULL);
 			fprintf(writer->out, ",\"depth\":%zu,\"samples\":%zu", depth, count);
 			chrome_writer__text_arg(writer, "action", first->name);
 			chrome_writer__end_slice(writer);

@@ -45,8 +45,8 @@ static void write_escaped(struct chrome_writer *writer, const char *text)
 	while (*text) {
 		size_t plain = 0;
 
-		while ((unsigned char)text[plain] >= ' ' && text[plain] != '"' && text[plain] != '\\' &&
-		       text[plain] != 0x7f)
+		while ((unsigned char)text[plain] >= ' ' && text[plain] != '"' &&
+		       text[plain] != '\\' && text[plain] != 0x7f)
 			plain++;
 		fwrite(text, 1, plain, writer->out);
 		text += plain;
@@ -106,7 +106,8 @@ static void describe(struct chrome_writer *writer, struct track track, const cha
 	free(text);
 }
 
-static void place(struct chrome_writer *writer, struct track track, const char *what, uint64_t index)
+static void place(struct chrome_writer *writer, struct track track, const char *what,
+		  uint64_t index)
 {
 	chrome_writer__open(writer, 'M', NULL, what, track, writer->timeline->base_ns);
 	fprintf(writer->out, ",\"args\":{\"sort_index\":%" PRIu64 "}}", index % INT32_MAX);
@@ -165,12 +166,14 @@ static struct track_state *get_unnamed(struct chrome_writer *writer, const void 
 	return state;
 }
 
-struct track chrome_writer__track(struct chrome_writer *writer, const struct timeline_thread *thread,
-				  enum track_kind kind, uint32_t lane)
+struct track chrome_writer__track(struct chrome_writer *writer,
+				  const struct timeline_thread *thread, enum track_kind kind,
+				  uint32_t lane)
 {
 	static const char *const suffixes[] = {
-		[TRACK_STEPS] = " steps",         [TRACK_ACTIONS] = " actions", [TRACK_CALLS] = "",
-		[TRACK_SAMPLES] = " CPU samples", [TRACK_WAITS] = " waits",     [TRACK_CAPTURE] = " capture",
+		[TRACK_STEPS] = " steps", [TRACK_ACTIONS] = " actions",
+		[TRACK_CALLS] = "",       [TRACK_SAMPLES] = " CPU samples",
+		[TRACK_WAITS] = " waits", [TRACK_CAPTURE] = " capture",
 	};
 	struct track track = { thread->process->trace_pid, 0, thread->process->rank };
 	struct track_state *state =

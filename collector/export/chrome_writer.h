@@ -37,8 +37,9 @@ void chrome_writer__init(struct chrome_writer *writer, struct timeline *timeline
 void chrome_writer__clear(struct chrome_writer *writer);
 
 /* These name a track when it is first asked for, so call them between events. */
-struct track chrome_writer__track(struct chrome_writer *writer, const struct timeline_thread *thread,
-				  enum track_kind kind, uint32_t lane);
+struct track chrome_writer__track(struct chrome_writer *writer,
+				  const struct timeline_thread *thread, enum track_kind kind,
+				  uint32_t lane);
 struct track chrome_writer__stream(struct chrome_writer *writer,
 				   const struct timeline_device *device, uint64_t stream);
 void chrome_writer__name_processes(struct chrome_writer *writer);

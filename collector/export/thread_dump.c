@@ -37,7 +37,8 @@ static int add_thread(struct thread_dump *dump, const Wire__Batch *batch, const 
 	found = (struct dumped_thread){
 		.node = catalog__label(catalog, batch->node),
 		.name = catalog__thread(catalog, event->thread),
-		.state = catalog__label(catalog, event->name ? batch->strings[event->name] : "unknown"),
+		.state = catalog__label(catalog,
+					event->name ? batch->strings[event->name] : "unknown"),
 		.stack = catalog__nonempty(catalog, catalog__stack(catalog, event->stack)),
 		.time_ns = timeline__start_ns(batch, event),
 		.pid = process->pid,
@@ -90,7 +91,8 @@ static int join_group(struct thread_dump *dump, const struct dumped_thread *thre
 
 	if (!group)
 		return -ENOMEM;
-	group->has_main_thread |= thread->tid == thread->pid && thread->rank >= 0 && !thread->helper;
+	group->has_main_thread |=
+		thread->tid == thread->pid && thread->rank >= 0 && !thread->helper;
 	return vector__push(&group->threads, thread);
 }
 
@@ -130,7 +132,8 @@ static void write_ranks(const struct group *group, FILE *out)
 	while (count && threads[count - 1]->rank < 0)
 		count--;
 	if (count)
-		fputs(threads[0]->rank == threads[count - 1]->rank ? " of rank " : " of ranks ", out);
+		fputs(threads[0]->rank == threads[count - 1]->rank ? " of rank " : " of ranks ",
+		      out);
 	for (size_t first = 0, last; first < count; first = last + 1) {
 		for (last = first; last + 1 < count; last++)
 			if (threads[last + 1]->rank - threads[last]->rank > 1)
@@ -177,8 +180,8 @@ static json_t *thread_json(const struct dumped_thread *thread)
 {
 	return json_pack("{sosbsssIsIsssI}", "rank",
 			 thread->rank < 0 ? json_null() : json_integer(thread->rank), "helper",
-			 thread->helper, "node", thread->node, "pid", (json_int_t)thread->pid, "tid",
-			 (json_int_t)thread->tid, "name", thread->name, "time_ns",
+			 thread->helper, "node", thread->node, "pid", (json_int_t)thread->pid,
+			 "tid", (json_int_t)thread->tid, "name", thread->name, "time_ns",
 			 (json_int_t)thread->time_ns);
 }
 
@@ -197,7 +200,8 @@ static json_t *group_json(const struct group *group)
 		failed |= json_array_append_new(threads, thread_json(*thread));
 	}
 	for (size_t i = 0; i < first->stack->depth; i++)
-		failed |= json_array_append_new(frames, json_string(first->stack->frames[i]->label));
+		failed |=
+			json_array_append_new(frames, json_string(first->stack->frames[i]->label));
 	result = json_pack("{sssososo}", "state", first->state, "ranks", ranks, "threads", threads,
 			   "frames", frames);
 	if (failed)

@@ -18,8 +18,8 @@ static const char *const dump_formats[] = { "text", "json", NULL };
 
 const struct option_row capture_query_rows[] = {
 	{ "capture", OPTION_STRING, FIELD(capture), "ID", .help = "This capture, not the latest" },
-	{ "rank", OPTION_INTEGER, FIELD(rank), "N", NULL, "Only this rank, with its helper processes",
-	  .max = INT32_MAX },
+	{ "rank", OPTION_INTEGER, FIELD(rank), "N", NULL,
+	  "Only this rank, with its helper processes", .max = INT32_MAX },
 	{ 0 },
 };
 
@@ -57,12 +57,14 @@ static int find_capture(struct api_call *call, struct target *target)
 	const char *wanted = target->query.capture, *latest;
 
 	if (!job->captures.count)
-		return api__fail(call, API_NOT_FOUND,
-				 "job '%s' has no capture; make one with 'lockstep capture --job %s' "
-				 "while it runs, or start it with 'lockstep run --capture'",
-				 job->name, job->name);
+		return api__fail(
+			call, API_NOT_FOUND,
+			"job '%s' has no capture; make one with 'lockstep capture --job %s' "
+			"while it runs, or start it with 'lockstep run --capture'",
+			job->name, job->name);
 	latest = job->captures.items[job->captures.count - 1].id;
-	target->selection = (struct store_selection){ .job = job->name, .capture = wanted ?: latest };
+	target->selection =
+		(struct store_selection){ .job = job->name, .capture = wanted ?: latest };
 	vector__each(capture, &job->captures)
 		if (!strcmp(capture->id, target->selection.capture))
 			return 0;
@@ -193,11 +195,12 @@ static int write_dump(struct api_call *call, const struct target *target,
 		      const struct thread_dump *dump)
 {
 	if (!dump->threads.values.count)
-		return api__fail(call, API_NOT_FOUND,
-				 "capture '%s' has no thread stacks%s; 'lockstep stacks %s' takes them "
-				 "while the job runs",
-				 target->selection.capture, target->query.rank < 0 ? "" : " of this rank",
-				 target->job.name);
+		return api__fail(
+			call, API_NOT_FOUND,
+			"capture '%s' has no thread stacks%s; 'lockstep stacks %s' takes them "
+			"while the job runs",
+			target->selection.capture, target->query.rank < 0 ? "" : " of this rank",
+			target->job.name);
 	if (!strcmp(dump_formats[target->query.format], "json"))
 		return api__reply_json(call, thread_dump__json(dump));
 	call->content_type = "text/plain; charset=utf-8";
@@ -211,8 +214,9 @@ int api__stacks(struct api_call *call)
 	struct target target;
 	int err = find_target(call, dump_format_rows, &target);
 
-	err = err ?: thread_dump__load(call->store, &target.selection, target.query.rank,
-				       target.query.view, &dump);
+	err = err
+		      ?: thread_dump__load(call->store, &target.selection, target.query.rank,
+					   target.query.view, &dump);
 	err = err ?: api__note_losses(call, &target.selection) ?: write_dump(call, &target, &dump);
 	thread_dump__clear(&dump);
 	store_job__clear(&target.job);

@@ -14,7 +14,10 @@ struct trace_query {
 	bool gzip;
 };
 
-#define TRACE_QUERY_INIT { .rank = -1 }
+#define TRACE_QUERY_INIT                                                                           \
+	{                                                                                          \
+		.rank = -1                                                                         \
+	}
 
 /* For a struct trace_query: --capture and --rank, and a trace's --format. */
 extern const struct option_row capture_query_rows[], trace_format_rows[];

@@ -30,16 +30,16 @@ static int add_process(json_t *summary, const struct timeline *timeline,
 	table__each(struct timeline_device, device, &timeline->devices)
 		if (device->process == process)
 			failed |= json_array_append_new(
-				devices, json_pack("{sIsI}", "device", (json_int_t)device->index, "pid",
-						   (json_int_t)device->trace_pid));
+				devices, json_pack("{sIsI}", "device", (json_int_t)device->index,
+						   "pid", (json_int_t)device->trace_pid));
 	failed |= json_object_update_missing(json_object_get(summary, "metadata"), metadata);
 	return failed |
-	       json_array_append_new(json_object_get(summary, "processes"),
-				     json_pack("{sIsosbsssIsssoso}", "pid", (json_int_t)process->trace_pid,
-					       "rank", rank_json(process->rank), "helper", process->helper,
-					       "node", process->node, "node_pid", (json_int_t)process->pid,
-					       "name", process->name, "devices", devices, "metadata",
-					       metadata));
+	       json_array_append_new(
+		       json_object_get(summary, "processes"),
+		       json_pack("{sIsosbsssIsssoso}", "pid", (json_int_t)process->trace_pid,
+				 "rank", rank_json(process->rank), "helper", process->helper,
+				 "node", process->node, "node_pid", (json_int_t)process->pid,
+				 "name", process->name, "devices", devices, "metadata", metadata));
 }
 
 /* A count that is unknown is null, never 0; "at_least" has what the other sources counted. */
@@ -49,7 +49,8 @@ static int add_loss(json_t *summary, const struct store_loss *loss)
 				  loss->unknown ? json_null() : count_json(loss->count), "unknown",
 				  loss->unknown, "node_wide", loss->node_wide, "description",
 				  loss__describe(loss->name));
-	int failed = loss->unknown ? json_object_set_new(entry, "at_least", count_json(loss->count)) : 0;
+	int failed =
+		loss->unknown ? json_object_set_new(entry, "at_least", count_json(loss->count)) : 0;
 
 	return failed | json_array_append_new(json_object_get(summary, "losses"), entry);
 }
@@ -63,8 +64,8 @@ static int add_breach(json_t *summary, const char *kind, const char *node, int32
 	}
 	return json_array_append_new(json_object_get(summary, "broken_invariants"),
 				     json_pack("{ssss?sososo}", "kind", kind, "node", node, "rank",
-					       rank_json(rank), "count", count_json(count), "message",
-					       message));
+					       rank_json(rank), "count", count_json(count),
+					       "message", message));
 }
 
 static int check_sender(json_t *summary, const struct timeline_sender *sender)
@@ -76,7 +77,8 @@ static int check_sender(json_t *summary, const struct timeline_sender *sender)
 	if (missing || !sender->finished)
 		failed = json_object_set_new(summary, "partial", json_true());
 	failed |= add_breach(summary, "missing_chunks", sender->node, -1, missing,
-			     json_sprintf("%" PRIu64 " of %" PRIu64 " chunks from node %s are missing",
+			     json_sprintf("%" PRIu64 " of %" PRIu64
+					  " chunks from node %s are missing",
 					  missing, expected, sender->node));
 	return failed | add_breach(summary, "unfinished", sender->node, -1, !sender->finished,
 				   json_sprintf("the last chunk from node %s has not arrived: the "
@@ -90,18 +92,19 @@ static int check_process(json_t *summary, const struct timeline_process *process
 		const char *kind, *text;
 		uint64_t count;
 	} checks[] = {
-		{ "launches_without_kernels", "launches have no device activity", process->unexecuted },
-		{ "kernels_without_launches", "device activities have no launch", process->unlaunched },
+		{ "launches_without_kernels", "launches have no device activity",
+		  process->unexecuted },
+		{ "kernels_without_launches", "device activities have no launch",
+		  process->unlaunched },
 		{ "repeated_correlations", "launches repeat a correlation id", process->repeated },
 	};
 	int failed = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(checks); i++)
-		failed |= add_breach(summary, checks[i].kind, process->node, process->rank,
-				     checks[i].count,
-				     json_sprintf("%" PRIu64 " %s in process %u on node %s",
-						  checks[i].count, checks[i].text, process->pid,
-						  process->node));
+		failed |= add_breach(
+			summary, checks[i].kind, process->node, process->rank, checks[i].count,
+			json_sprintf("%" PRIu64 " %s in process %u on node %s", checks[i].count,
+				     checks[i].text, process->pid, process->node));
 	return failed;
 }
 
@@ -117,7 +120,8 @@ static int add_absent_ranks(json_t *summary, const struct timeline *timeline,
 	vector__each(known, &job->ranks) {
 		const struct timeline_process *process = NULL;
 
-		if (known->rank == previous || (timeline->rank >= 0 && known->rank != timeline->rank))
+		if (known->rank == previous ||
+		    (timeline->rank >= 0 && known->rank != timeline->rank))
 			continue;
 		previous = known->rank;
 		for (; at < processes->values.count; at++) {
@@ -135,11 +139,12 @@ static int add_absent_ranks(json_t *summary, const struct timeline *timeline,
 json_t *trace_summary__build(const struct timeline *timeline, const struct store_job *job,
 			     const struct store_losses *losses)
 {
-	json_t *summary = json_pack(
-		"{sisssssososbs{}s[]s[]s[]s[]s[]}", "version", TRACE_SUMMARY_VERSION, "job",
-		timeline->selection.job, "capture", timeline->selection.capture, "start_ns",
-		count_json(timeline->start_ns), "end_ns", count_json(timeline->end_ns), "partial", false,
-		"metadata", "warnings", "losses", "broken_invariants", "absent_ranks", "processes");
+	json_t *summary =
+		json_pack("{sisssssososbs{}s[]s[]s[]s[]s[]}", "version", TRACE_SUMMARY_VERSION,
+			  "job", timeline->selection.job, "capture", timeline->selection.capture,
+			  "start_ns", count_json(timeline->start_ns), "end_ns",
+			  count_json(timeline->end_ns), "partial", false, "metadata", "warnings",
+			  "losses", "broken_invariants", "absent_ranks", "processes");
 	int failed = add_absent_ranks(summary, timeline, job) | !summary;
 
 	vector__each(warning, &timeline->warnings.values)
