@@ -14,8 +14,9 @@
 #define CHUNK_BYTES 16384
 #define MAX_CHECKSUM_BYTES (256 << 20)
 #define MAX_UNPACKED_BYTES (32 << 20)
-#define MAX_LZMA_MEMORY_BYTES (80 << 20) /* xz -9 reserves 65 MiB, but touches only what it fills  \
-					  */
+#define MAX_LZMA_MEMORY_BYTES                                                                      \
+	(80 << 20) /* xz -9 reserves 65 MiB, but touches only what it fills                        \
+		    */
 
 static struct elf_file *open_with_symbols(int fd)
 {

@@ -87,23 +87,37 @@ static int open_file(struct address_space *space, const struct mapping *mapping)
 	return fd;
 }
 
-/* A page can belong to two segments with different addresses: the executable one counts. */
-static bool find_bias(struct mapping *mapping)
+static bool has_bias(const struct address_space *space, const struct object *object, uint64_t bias)
+{
+	vector__each(other, &space->mappings)
+		if (other->object == object && other->bias == bias)
+			return true;
+	return false;
+}
+
+/*
+ * A page of the file can belong to two segments with different addresses. The executable one
+ * counts; of two such, the one that agrees with the file's other mappings, or else the first.
+ */
+static bool find_bias(struct mapping *mapping, const struct address_space *space)
 {
 	const struct elf_file *file = mapping->object->file;
+	bool found = false;
 
 	for (size_t i = 0; i < file->segment_count; i++) {
 		const Elf64_Phdr *segment = &file->segments[i];
+		uint64_t bias =
+			mapping->start - mapping->offset + segment->p_offset - segment->p_vaddr;
 
 		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) ||
 		    segment->p_offset + segment->p_filesz <= mapping->offset ||
 		    segment->p_offset >= mapping->offset + (mapping->end - mapping->start))
 			continue;
-		mapping->bias =
-			mapping->start - mapping->offset + segment->p_offset - segment->p_vaddr;
-		return true;
+		if (!found || has_bias(space, mapping->object, bias))
+			mapping->bias = bias;
+		found = true;
 	}
-	return false;
+	return found;
 }
 
 /* Shared memory has a path, but no file that anyone compiled. */
@@ -152,7 +166,7 @@ void mapping__attach(struct mapping *mapping, struct address_space *space)
 	} else {
 		mapping->kind = attach_file(mapping, space);
 	}
-	if (mapping->object && !find_bias(mapping)) {
+	if (mapping->object && !find_bias(mapping, space)) {
 		object__drop(mapping->object);
 		mapping->object = NULL;
 		mapping->kind = MAPPING_GENERATED;
