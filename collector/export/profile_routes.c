@@ -4,6 +4,9 @@
 #include <string.h>
 
 #include "collector/export/collapsed.h"
+#include "collector/export/flamegraph.h"
+#include "collector/export/pprof.h"
+#include "collector/export/pstats.h"
 #include "collector/export/text.h"
 #include "collector/export/wording.h"
 
@@ -184,6 +187,15 @@ static int write_profile(struct api_call *call, enum profile_format format,
 	switch (format) {
 	case FORMAT_COLLAPSED:
 		return collapsed__write(profile, base, call->out);
+	case FORMAT_SVG:
+		call->content_type = "image/svg+xml";
+		return flamegraph__write(profile, base, call->out);
+	case FORMAT_PPROF:
+		call->content_type = "application/octet-stream";
+		return pprof__write(profile, call->out);
+	case FORMAT_PSTATS:
+		call->content_type = "application/octet-stream";
+		return pstats__write(profile, call->out);
 	default:
 		return base ? text__write_diff(base, profile, text, call->out)
 			    : write_text(call, profile, text);
