@@ -13,6 +13,9 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{ "jobs", command__jobs, "List the jobs that have data" },
+	{ "profile", command__profile, "Show where a job's time goes" },
+	{ "diff", command__diff, "Compare two jobs, ranks or time ranges" },
+	{ "trace", command__trace, "Write a capture as a Chrome trace" },
 };
 
 static void print_help(FILE *out)
