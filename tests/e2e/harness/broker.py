@@ -118,6 +118,18 @@ class Broker:
     def has_topic(self, topic):
         return f'topic "{topic}" with'.encode() in self.kcat("-L")
 
+    def is_consumed(self, topic, group):
+        """Whether the consumer group has committed everything that the topic holds now."""
+        settings = [
+            f"group.id={group}",
+            "enable.auto.commit=false",
+            "topic.auto.commit.enable=false",
+            "topic.auto.offset.reset=earliest",
+            "fetch.wait.max.ms=20",
+        ]
+        options = [word for setting in settings for word in ("-X", setting)]
+        return not self.kcat("-C", "-e", "-o", "stored", "-t", topic, "-f", ".", *options)
+
     def produce(self, topic, value, key=None):
         """Sends the bytes as one message."""
         file = self.folder / "message"

@@ -7,6 +7,7 @@ import urllib.parse
 import urllib.request
 import uuid
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ from .paths import BIN
 from .processes import Process
 from .profiles import Profile
 from .traces import Trace
-from .waiting import PATIENCE_S
+from .waiting import PATIENCE_S, wait_until
 
 CAP_SYS_ADMIN = 21
 REPORTED_PROCESSES = 12
@@ -121,7 +122,7 @@ class Lab:
         cgroup = self.cgroup() if cgroup is True else cgroup
         return self._start(Process, argv, cgroup=cgroup, **options)
 
-    def run(self, *argv, expect=0, cgroup=None, **options):
+    def run(self, *argv, expect=0, cgroup="main", **options):
         """Runs a command to its end, with no input. With expect=None any status will do."""
         process = self.spawn(*argv, cgroup=cgroup, **options)
         process.close_stdin()
@@ -145,14 +146,14 @@ class Lab:
         argv += [*self.kafka_flags(broker), *arguments]
         return self._start(Agent, argv, data=data, env=env).wait_until_ready()
 
-    def collector(self, *arguments, data=None, broker=None, env=None, group=None, **options):
+    def collector(self, *arguments, data=None, broker=None, env=None, group="main", **options):
         """Starts a collector and waits until it listens. `group` names its consumer group."""
         argv = [BIN / "lockstep-collector", "--listen", "127.0.0.1:0", *flags(**options)]
         if broker:
             argv += [
                 *self.kafka_flags(broker),
                 "--kafka",
-                f"group.id={self.topic(group or 'main')}",
+                f"group.id={self.topic(group)}",
             ]
         argv += arguments
         return self._start(Collector, argv, data=data or self.data, env=env).wait_until_ready()
@@ -160,6 +161,12 @@ class Lab:
     def ingest(self, data=None):
         """Moves what a stopped agent has spooled into the store."""
         self.collector(data=data).stop()
+
+    def catch_up(self, broker, group="main"):
+        """Waits until a running collector has stored all that stopped agents sent to Kafka."""
+        for topic in map(self.topic, ["profiles", "captures"]):
+            wait_until(partial(broker.has_topic, topic), f"{topic} to exist")
+            wait_until(partial(broker.is_consumed, topic, self.topic(group)), f"the end of {topic}")
 
     def cli(self, *arguments, env=None, **options):
         """Runs `lockstep` to its end, as run() does."""
