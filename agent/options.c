@@ -73,6 +73,7 @@ static int complete(struct agent_options *options)
 		log_error("--ready-fd %d is not an open file descriptor", (int)options->ready_fd);
 		return -EINVAL;
 	}
+	options->gpu.capture = options->capture;
 	return kafka__check_options(&options->kafka) ?: build_scope(options);
 }
 
@@ -80,6 +81,7 @@ bool agent_options__parse(struct agent_options *options, int argc, char **argv, 
 {
 	const struct option_group groups[] = {
 		{ rows, options },
+		{ gpu_option_rows, &options->gpu },
 		{ kafka_option_rows, &options->kafka },
 		{ 0 },
 	};
@@ -106,6 +108,7 @@ void agent_options__release(struct agent_options *options)
 {
 	vector__free(&options->cgroups);
 	vector__free(&options->pids);
+	vector__free(&options->gpu.files);
 	vector__free(&options->kafka.settings);
 	scope__release(&options->scope);
 }

@@ -4,6 +4,7 @@
 
 #include <limits.h>
 
+#include "agent/gpu/gpu.h"
 #include "agent/kernel/scope.h"
 #include "common/kafka.h"
 
@@ -16,6 +17,7 @@ struct agent_options {
 	bool capture, check;
 	int log_level;
 	struct kafka_options kafka;
+	struct gpu_options gpu;
 
 	struct scope scope; /* from cgroups, pids and all */
 	char host_name[HOST_NAME_MAX + 1];

@@ -7,6 +7,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "agent/gpu/gpu.h"
 #include "agent/options.h"
 #include "agent/processes/samples.h"
 #include "agent/profiles/whole_run.h"
@@ -120,6 +121,8 @@ static int make_modules(struct pipeline *pipeline)
 	pipeline->samples = samples__new(parts, (unsigned int)options->hz);
 	if (!pipeline->samples)
 		return out_of_memory();
+	if (gpu__new(parts, &options->gpu, &pipeline->parts.gpu))
+		return -ENOMEM;
 	if (options->capture && whole_run__new(parts, &pipeline->whole_run))
 		return out_of_memory();
 	return 0;
@@ -276,6 +279,7 @@ void pipeline__free(struct pipeline *pipeline)
 	if (parts->processes)
 		processes__remove_all(parts->processes);
 	whole_run__free(pipeline->whole_run);
+	gpu__free(parts->gpu);
 	samples__free(pipeline->samples);
 	resolver__free(parts->resolver);
 	python__free(parts->python);

@@ -6,6 +6,7 @@
 #include "agent/processes/resolver.h"
 
 struct agent_options;
+struct gpu;
 struct pipeline;
 
 /*
@@ -22,6 +23,7 @@ struct pipeline_parts {
 	struct processes *processes;
 	struct python *python;
 	struct resolver *resolver;
+	struct gpu *gpu;
 };
 
 /* Both return 0, or log the cause and return -errno. Sampling is on when the first returns. */

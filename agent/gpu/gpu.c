@@ -20,19 +20,20 @@
 
 #define FIELD(name) offsetof(struct gpu_options, name)
 
+/* clang-format off */
 const struct option_row gpu_option_rows[] = {
-	{ "gpu-interval", OPTION_DURATION, FIELD(interval_ns), "TIME", "2s",
-	  "one window of launches is traced in each such interval", .min = 10 * NS_PER_MS,
-	  .max = 600 * NS_PER_S },
-	{ "gpu-window", OPTION_DURATION, FIELD(window_ns), "TIME", "100ms",
-	  "the length of that window; 0s for none", .max = 4 * NS_PER_S },
-	{ "gpu-file", OPTION_LIST, FIELD(files), "PATH", NULL,
-	  "with --capture, probe this libcuda, or the one in this program's RUNPATH, ahead",
-	  .letter = 0 },
-	{ "perf-uprobes", OPTION_FLAG, FIELD(perf_uprobes), NULL, NULL,
-	  "attach as on kernels without uprobe_multi", .letter = 0 },
-	{},
+	{ "gpu-interval", OPTION_DURATION, FIELD(interval_ns), .value = "TIME", .fallback = "2s",
+	  .min = 10 * NS_PER_MS, .max = 600 * NS_PER_S,
+	  .help = "Trace launches for one window in each such interval" },
+	{ "gpu-window", OPTION_DURATION, FIELD(window_ns), .value = "TIME", .fallback = "100ms",
+	  .max = 4 * NS_PER_S, .help = "The length of that window; 0s for none" },
+	{ "gpu-file", OPTION_LIST, FIELD(files), .value = "PATH",
+	  .help = "With --capture, probe this libcuda, or the one in this program's RUNPATH, ahead" },
+	{ "perf-uprobes", OPTION_FLAG, FIELD(perf_uprobes),
+	  .help = "Attach probes as on kernels without uprobe_multi" },
+	{ 0 },
 };
+/* clang-format on */
 
 struct gpu {
 	struct tracer_host host;
