@@ -10,6 +10,7 @@
 #include "agent/gpu/tracer.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "bpf/launch_records.h"
 #include "lockstep.skel.h"
 
 #define RING_BYTES (4 << 20)

@@ -12,6 +12,7 @@
 #include "agent/kernel/ticker.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "bpf/launch_records.h"
 #include "lockstep.skel.h"
 
 #define MAX_DESCENDANTS 16384

@@ -12,6 +12,7 @@
 #include "common/clock.h"
 #include "common/hash.h"
 #include "common/log.h"
+#include "bpf/launch_records.h"
 #include "lockstep.skel.h"
 
 #define REMEMBERED_NOTICES 64

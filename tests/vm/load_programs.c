@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "bpf/launch_records.h"
 #include "lockstep.skel.h"
 
 static void report(const struct bpf_program *program)
