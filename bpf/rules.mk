@@ -12,8 +12,11 @@ $(BPF_OBJS): $(O)/obj/%.o: %.c
 $(O)/obj/bpf/lockstep.o: $(BPF_OBJS)
 	$(call say,BPFLINK,$@) $(BPFTOOL) gen object $@ $^
 
-$(SKELETON): $(O)/obj/bpf/lockstep.o
+# bpftool names the types of global variables, but does not define them.
+SKELETON_TYPES := bpf/launch_records.h
+$(SKELETON): $(O)/obj/bpf/lockstep.o bpf/rules.mk
 	@mkdir -p $(@D)
-	$(call say,SKELETON,$@) $(BPFTOOL) gen skeleton $< name lockstep_bpf > $@
+	$(call say,SKELETON,$@) printf '#include "%s"\n' $(SKELETON_TYPES) > $@
+	$(Q)$(BPFTOOL) gen skeleton $< name lockstep_bpf >> $@
 
 $(AGENT_OBJS) $(O)/obj/agent/main.o: | $(SKELETON)
