@@ -122,7 +122,7 @@ class Lab:
         cgroup = self.cgroup() if cgroup is True else cgroup
         return self._start(Process, argv, cgroup=cgroup, **options)
 
-    def run(self, *argv, expect=0, cgroup="main", **options):
+    def run(self, *argv, expect=0, cgroup=None, **options):
         """Runs a command to its end, with no input. With expect=None any status will do."""
         process = self.spawn(*argv, cgroup=cgroup, **options)
         process.close_stdin()
