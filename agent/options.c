@@ -6,6 +6,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/request.h"
 
 #define FIELD(name) offsetof(struct agent_options, name)
 
@@ -29,6 +30,8 @@ static const struct option_row rows[] = {
 	{ "spool-size", OPTION_SIZE, FIELD(spool_bytes), .value = "SIZE", .fallback = "1G",
 	  .min = 1 << 20, .max = 1LL << 40, .help = "The most disk space for unsent messages" },
 	{ "capture", OPTION_FLAG, FIELD(capture), .help = "Record a timeline from start to exit" },
+	{ "capture-id", OPTION_STRING, FIELD(capture_id), .value = "ID", .fallback = "run",
+	  .help = "The id of that timeline; agents that give the same one share it" },
 	{ "ready-fd", OPTION_INTEGER, FIELD(ready_fd), .value = "N", .min = 0, .max = INT_MAX,
 	  .help = "Write a byte to this file descriptor and close it once sampling has begun" },
 	{ "log-level", OPTION_CHOICE, FIELD(log_level), .value = "LEVEL", .fallback = "info",
@@ -67,6 +70,11 @@ static int complete(struct agent_options *options)
 	}
 	if (!options->node[0] || (options->job && !options->job[0])) {
 		log_error("--%s needs a name that is not empty", options->node[0] ? "job" : "node");
+		return -EINVAL;
+	}
+	if (!request__is_valid_id(options->capture_id)) {
+		log_error("--capture-id takes up to %d letters, digits, '.', '_' and '-'",
+			  REQUEST_MAX_ID_BYTES);
 		return -EINVAL;
 	}
 	if (options->ready_fd >= 0 && fcntl((int)options->ready_fd, F_GETFD) < 0) {

@@ -11,7 +11,7 @@
 struct agent_options {
 	struct option_list cgroups, pids;
 	bool all;
-	const char *job, *node, *data_dir;
+	const char *job, *node, *data_dir, *capture_id;
 	int64_t hz, ready_fd;
 	uint64_t window_ns, spool_bytes;
 	bool capture, check;

@@ -7,10 +7,9 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "agent/gpu/gpu.h"
+#include "agent/control/gpu_source.h"
 #include "agent/options.h"
 #include "agent/processes/samples.h"
-#include "agent/profiles/whole_run.h"
 #include "agent/python/python.h"
 #include "agent/shipping/shipper.h"
 #include "agent/stacks/stacks.h"
@@ -27,7 +26,7 @@ struct pipeline {
 	struct pipeline_parts parts;
 	struct shipper *shipper;
 	struct samples *samples;
-	struct whole_run *whole_run;
+	struct control *control;
 	int signal_fd;
 	bool stopping, records_lost;
 	uint64_t window_end_ns, scanned_ns;
@@ -113,6 +112,31 @@ static int make_input(struct pipeline *pipeline)
 	return parts->resolver ? 0 : out_of_memory();
 }
 
+static int make_control(struct pipeline *pipeline)
+{
+	const struct agent_options *options = pipeline->options;
+	struct control_options control = {
+		.node = options->node,
+		.data_dir = options->data_dir,
+		.kafka = &options->kafka,
+		.sink = shipper__send,
+		.sink_context = pipeline->shipper,
+		.capture_all = options->capture ? options->capture_id : NULL,
+	};
+
+	return control__new(&pipeline->parts, &control, &pipeline->control);
+}
+
+/* Control comes last in every turn, when the others have delivered their events. */
+static int connect_control(struct pipeline *pipeline)
+{
+	struct capture_source gpu = gpu_source__make(pipeline->parts.gpu);
+
+	if (control__add_source(pipeline->control, &gpu) || control__connect(pipeline->control))
+		return out_of_memory();
+	return 0;
+}
+
 static int make_modules(struct pipeline *pipeline)
 {
 	const struct agent_options *options = pipeline->options;
@@ -123,8 +147,6 @@ static int make_modules(struct pipeline *pipeline)
 		return out_of_memory();
 	if (gpu__new(parts, &options->gpu, &pipeline->parts.gpu))
 		return -ENOMEM;
-	if (options->capture && whole_run__new(parts, &pipeline->whole_run))
-		return out_of_memory();
 	return 0;
 }
 
@@ -163,7 +185,8 @@ int pipeline__start(const struct agent_options *options, struct pipeline **out)
 		return out_of_memory();
 	pipeline->options = options;
 	err = catch_signals(pipeline) ?: make_output(pipeline) ?: make_input(pipeline);
-	err = err ?: make_modules(pipeline) ?: start_sampling(pipeline);
+	err = err ?: make_control(pipeline) ?: make_modules(pipeline) ?: connect_control(pipeline);
+	err = err ?: start_sampling(pipeline);
 	if (err) {
 		pipeline__free(pipeline);
 		return err;
@@ -245,16 +268,14 @@ static uint64_t take_turn(struct pipeline *pipeline)
 static void finish(struct pipeline *pipeline)
 {
 	const struct pipeline_parts *parts = &pipeline->parts;
-	uint64_t end_ns;
 
 	kernel__stop(parts->kernel);
 	loop__stop(parts->loop);
 	drain(pipeline);
 	loop__flush(parts->loop, clock__monotonic_ns());
 	processes__remove_all(parts->processes);
-	end_ns = clock__monotonic_ns();
-	whole_run__finish(pipeline->whole_run, end_ns);
-	end_window(pipeline, end_ns);
+	control__finish(pipeline->control);
+	end_window(pipeline, clock__monotonic_ns());
 }
 
 int pipeline__run(struct pipeline *pipeline)
@@ -278,8 +299,8 @@ void pipeline__free(struct pipeline *pipeline)
 	parts = &pipeline->parts;
 	if (parts->processes)
 		processes__remove_all(parts->processes);
-	whole_run__free(pipeline->whole_run);
 	gpu__free(parts->gpu);
+	control__free(pipeline->control);
 	samples__free(pipeline->samples);
 	resolver__free(parts->resolver);
 	python__free(parts->python);

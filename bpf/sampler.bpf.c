@@ -1,6 +1,14 @@
 /* sampler.bpf.c - takes a CPU sample on each tick of a perf event. */
 #include "bpf/snapshot.h"
 
+/* The processes whose capture has a rate of its own. No other pays for it. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 4096);
+	__type(key, __u32);
+	__type(value, __u8);
+} timeline_processes SEC(".maps");
+
 static __always_inline int take_sample(void *ctx, __u8 flags)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -10,6 +18,9 @@ static __always_inline int take_sample(void *ctx, __u8 flags)
 		return 0;
 	record__init(&record, RECORD_SAMPLE, task);
 	record.flags = flags;
+	if ((flags & RECORD_TIMELINE_ONLY) &&
+	    !bpf_map_lookup_elem(&timeline_processes, &record.pid))
+		return 0;
 	if (snapshot__emit(ctx, &records, SNAPSHOT_IN_SAMPLER, &record, sizeof(record)))
 		counter__add(COUNTER_SAMPLES_DROPPED);
 	return 0;

@@ -218,6 +218,17 @@ int kernel__set_timeline_rate(struct kernel *kernel, unsigned int hz)
 			   &kernel->timeline_sampler);
 }
 
+void kernel__include_in_timeline(struct kernel *kernel, uint32_t pid, bool included)
+{
+	int fd = bpf_map__fd(kernel->skeleton->maps.timeline_processes);
+
+	if (!included)
+		bpf_map_delete_elem(fd, &pid);
+	else if (bpf_map_update_elem(fd, &pid, &(uint8_t){ 1 }, BPF_ANY))
+		log_warn_limited("process %u cannot be sampled at its capture's rate: %s", pid,
+				 strerror(errno));
+}
+
 uint64_t kernel__timeline_period_ns(const struct kernel *kernel)
 {
 	return kernel->timeline_period_ns;

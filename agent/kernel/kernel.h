@@ -44,6 +44,8 @@ int kernel__attach(struct kernel *kernel, struct bpf_program *program);
 int kernel__start_sampling(struct kernel *kernel, unsigned int hz);
 /* Takes further samples, for captures only (EVENT_TIMELINE_ONLY). 0 Hz ends them. */
 int kernel__set_timeline_rate(struct kernel *kernel, unsigned int hz);
+/* Only the processes included get those samples. */
+void kernel__include_in_timeline(struct kernel *kernel, uint32_t pid, bool included);
 uint64_t kernel__timeline_period_ns(const struct kernel *kernel); /* of the latest rate above 0 */
 /* Ends sampling and detaches. What is in the rings can still be drained. */
 void kernel__stop(struct kernel *kernel);

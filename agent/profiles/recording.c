@@ -23,13 +23,14 @@ struct recording {
 	struct outbox *outbox;
 	char *capture;
 	uint64_t start_ns;
+	uint32_t first_chunk;
 	VECTOR(struct part) parts;
 	struct tally node_losses; /* all so far, for the jobs that appear later */
 	struct recording_size size;
 };
 
 struct recording *recording__new(struct pool *pool, struct outbox *outbox, const char *capture,
-				 uint64_t start_ns)
+				 uint64_t start_ns, uint32_t first_chunk)
 {
 	struct recording *recording = calloc(1, sizeof(*recording));
 
@@ -38,6 +39,7 @@ struct recording *recording__new(struct pool *pool, struct outbox *outbox, const
 	recording->pool = pool;
 	recording->outbox = outbox;
 	recording->start_ns = start_ns;
+	recording->size.chunks = recording->first_chunk = first_chunk;
 	recording->capture = strdup(capture);
 	if (!recording->capture) {
 		free(recording);
@@ -74,7 +76,7 @@ static struct part *part_for(struct recording *recording, const char *job)
 			return part;
 	if (vector__push(&recording->parts, (struct part){ .job = job,
 							   .losses = recording->node_losses,
-							   .start_ns = recording->start_ns }))
+							   .start_ns = recording->start_ns, .chunk = recording->first_chunk }))
 		return NULL;
 	pool__hold(job);
 	return &recording->parts.items[recording->parts.count - 1];
@@ -114,6 +116,11 @@ void recording__add(struct recording *recording, const struct event *event)
 	recording->size.events++;
 	if (part->events.count >= CHUNK_EVENTS)
 		send_part(recording, part, MAX(part->start_ns, event->start_ns), false);
+}
+
+void recording__open_job(struct recording *recording, const char *job)
+{
+	part_for(recording, job);
 }
 
 void recording__lose(struct recording *recording, const char *job, enum loss loss, uint64_t count)

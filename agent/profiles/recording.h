@@ -6,13 +6,15 @@
 
 struct recording;
 
-/* start_ns is monotonic. NULL when out of memory. */
+/* start_ns is monotonic. first_chunk is 0 unless it continues an earlier one. NULL when out of memory. */
 struct recording *recording__new(struct pool *pool, struct outbox *outbox, const char *capture,
-				 uint64_t start_ns);
+				 uint64_t start_ns, uint32_t first_chunk);
 void recording__free(struct recording *recording); /* accepts NULL; does not finish */
 
 /* Keeps the event whatever its time and flags: the caller chooses. Full chunks are sent at once. */
 void recording__add(struct recording *recording, const struct event *event);
+/* Gives a job, from the pool, a last chunk even if it has no events. */
+void recording__open_job(struct recording *recording, const char *job);
 /* job is from the pool; NULL counts the loss for every job in the recording. */
 void recording__lose(struct recording *recording, const char *job, enum loss loss, uint64_t count);
 /* Sends what is waiting. */

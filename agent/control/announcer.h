@@ -1,0 +1,21 @@
+/* announcer.h - sends this node's heartbeats and capture statuses. Main thread only. */
+#ifndef LOCKSTEP_ANNOUNCER_H
+#define LOCKSTEP_ANNOUNCER_H
+
+#include "agent/control/roster.h"
+#include "agent/profiles/outbox.h"
+
+struct announcer {
+	const char *node;
+	uint64_t agent_run;
+	message_sink sink;
+	void *sink_context;
+	uint64_t serial; /* of the last message */
+};
+
+/* Adds the version, the node and the time. */
+void announcer__send(struct announcer *announcer, const json_t *status);
+/* `leaving` marks the last one of this run. */
+void announcer__beat(struct announcer *announcer, const struct roster *roster, bool leaving);
+
+#endif
