@@ -335,8 +335,13 @@ void capture__advance(struct capture *c, uint64_t now_ns)
 
 struct span capture__span(const struct capture *c, const struct member *m)
 {
-	return (struct span){ m->leads ? m->start_ns : c->start_ns,
-			      m->leads ? MIN(m->end_ns, c->end_ns) : c->end_ns };
+	struct span span = { c->start_ns, c->end_ns };
+
+	if (c->origin != ORIGIN_AGENT)
+		span.end_ns = MIN(span.end_ns, after(c->start_ns, c->request->max_duration_ns));
+	if (m->leads)
+		span = (struct span){ m->start_ns, MIN(m->end_ns, span.end_ns) };
+	return span;
 }
 
 static bool first_step_is_near(const struct capture *c)

@@ -79,6 +79,8 @@ int world__set_up(void **state UNUSED)
 		if (vector__push(&world.processes, processes[i]))
 			return -1;
 	world__restart();
+	vector__each(process, &world.processes)
+		world__emit(process->pid, (struct event){ .start_ns = world.now_ns });
 	return 0;
 }
 
