@@ -79,8 +79,6 @@ int world__set_up(void **state UNUSED)
 		if (vector__push(&world.processes, processes[i]))
 			return -1;
 	world__restart();
-	vector__each(process, &world.processes)
-		world__emit(process->pid, (struct event){ .start_ns = world.now_ns });
 	return 0;
 }
 
@@ -117,7 +115,7 @@ void world__emit(uint32_t pid, struct event event)
 
 static void live(struct candidate *process)
 {
-	world__emit(process->pid, (struct event){ .start_ns = world.now_ns });
+	world__emit(process->pid, (struct event){ .start_ns = world.now_ns - WORLD_TICK_NS });
 	if (process->step != NO_STEP && world.now_ns % WORLD_STEP_NS == 0)
 		world__emit(process->pid, (struct event){ .kind = WIRE__KIND__KIND_STEP,
 							  .number = process->step++,
