@@ -1,0 +1,123 @@
+"""Launch probes with no library: a capture counts every launch once."""
+
+import shutil
+from collections import Counter
+
+import pytest
+
+from harness import BUILD
+from harness.paths import CACHE
+
+LAUNCHES = BUILD / "tests/launches"
+DRIVERS = {
+    "simulated": BUILD / "tests/simgpu",
+    "nested": LAUNCHES / "nested",
+    "real": CACHE / "libcuda/cuda-compat",
+}
+APIS = [
+    name + twin
+    for name in ("cuLaunchKernel", "cuLaunchCooperativeKernel", "cuLaunchKernelEx", "cuGraphLaunch")
+    for twin in ("", "_ptsz")
+]
+ROUNDS = 10
+LAUNCHING_THREADS = 3
+
+
+def expected(processes=1):
+    launches = Counter()
+    for turn in range(ROUNDS):
+        for entry, api in enumerate(APIS):
+            shape = ((turn + 1, entry + 1, 3), (32, 2, entry + 1), 16 * turn)
+            key = (api, 2, *(((), (), None) if "Graph" in api else shape))
+            launches[key] += LAUNCHING_THREADS * processes
+    return launches
+
+
+def captured(lab):
+    lab.ingest()
+    return Counter(
+        (
+            event["name"],
+            event["args"]["stream handle"],
+            tuple(event["args"].get("grid", ())),
+            tuple(event["args"].get("block", ())),
+            event["args"].get("shared memory"),
+        )
+        for event in lab.trace("job").select(ph="X", cat="cuda_driver")
+    )
+
+
+def losses(lab):
+    return {loss["name"] for loss in lab.jobs()[0]["losses"]}
+
+
+@pytest.mark.parametrize(
+    ("driver", "flags"),
+    [("simulated", []), ("real", []), ("nested", []), ("real", ["--perf-uprobes"])],
+)
+def test_capture_is_exact_from_the_first_launch(lab, driver, flags):
+    if not (DRIVERS[driver] / "libcuda.so.1").exists():
+        pytest.skip("needs NVIDIA's libcuda: run scripts/deps test")
+    env = {"LD_LIBRARY_PATH": DRIVERS[driver]}
+    group = lab.cgroup()
+    agent = lab.agent("--capture", *flags, cgroup=group, job="job", env=env)
+    lab.run(LAUNCHES / "launcher", ROUNDS, env=env)  # out of scope
+    lab.run(LAUNCHES / "launcher", ROUNDS, cgroup=group, env=env)
+    agent.stop()
+
+    assert captured(lab) == expected()
+    profile = lab.profile("job", type="launch")
+    assert profile.total == expected().total()
+    assert "launches_unprobed" not in losses(lab)
+    # The kernel can preempt one thread's probe with another's, which then has no room for a stack.
+    if "launch_stacks_shed" not in losses(lab):
+        assert profile.under("launch_rounds").total == profile.total
+
+
+def test_driver_is_found_ahead_through_the_programs_runpath(lab):
+    group, program = lab.cgroup(), LAUNCHES / "launcher-runpath"
+    agent = lab.agent("--capture", cgroup=group, job="job", gpu_file=program)
+    lab.run(program, ROUNDS, cgroup=group)
+    agent.stop()
+    assert captured(lab) == expected()
+
+
+def test_driver_that_could_not_be_foreseen_is_reported(lab):
+    group = lab.cgroup()
+    agent = lab.agent("--capture", cgroup=group, job="job")
+    lab.run(LAUNCHES / "launcher-runpath", ROUNDS, cgroup=group)
+    agent.stop()
+    assert captured(lab) <= expected()
+    assert "launches_unprobed" in losses(lab)
+
+
+def test_two_running_containers_from_one_image_count_each_launch_once(lab):
+    lab.require_bpf()
+    image, group, containers = lab.dir / "image", lab.cgroup(), []
+    image.mkdir()
+    shutil.copy(DRIVERS["simulated"] / "libcuda.so.1", image)
+    script = 'mount -t overlay overlay -o "lowerdir=$1:$2" "$3" && exec "$4" "$5" wait'
+    for name in "ab":
+        layer, view = lab.dir / f"layer-{name}", lab.dir / f"view-{name}"
+        layer.mkdir()
+        view.mkdir()
+        argv = ["unshare", "--mount", "--pid", "--fork", "sh", "-c", script, "sh"]
+        argv += [image, layer, view, LAUNCHES / "launcher", ROUNDS]
+        if name == "a" and lab.run(*argv[:-2], "true", "", expect=None).returncode:
+            pytest.skip("needs overlayfs, and mount and PID namespaces")
+        containers.append(lab.spawn(*argv, cgroup=group, env={"LD_LIBRARY_PATH": view}))
+        containers[-1].wait_for_output("loaded")
+    agent = lab.agent("--capture", cgroup=group, job="job")
+    for container in containers:
+        container.send()
+        container.wait()
+    agent.stop()
+    assert captured(lab) == expected(processes=2)
+
+
+def test_capture_without_libcuda_says_so_once(lab):
+    group = lab.cgroup()
+    agent = lab.agent("--capture", cgroup=group, job="job")
+    lab.run("true", cgroup=group)
+    agent.stop()
+    assert agent.stderr.count("no process loaded libcuda.so.1") == 1
