@@ -5,12 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/stacks/demangle.h"
 #include "common/hash.h"
 
 #define MAX_TEXT_BYTES (8 << 20)
 #define MAX_THREADS 256
-
-char *__cxa_demangle(const char *name, char *buffer, size_t *length, int *status); // NOLINT
 
 struct cached_name {
 	uint32_t key;
@@ -41,20 +40,16 @@ static void release_entry(struct cached_name *entry)
 
 const char *workload_names__text(struct workload_names *names, uint32_t offset)
 {
-	char raw[RING_MAX_NAME_BYTES], *plain = NULL;
+	char raw[RING_MAX_NAME_BYTES];
 	struct cached_name *entry;
 	const char *text;
-	int status;
 
 	HASH_FIND(hh, names->texts, &offset, sizeof(offset), entry);
 	if (entry)
 		return entry->value;
 	if (!ring_reader__name(names->ring, offset, raw))
 		return NULL;
-	if (!strncmp(raw, "_Z", 2))
-		plain = __cxa_demangle(raw, NULL, NULL, &status);
-	text = pool__string(names->pool, plain ?: raw);
-	free(plain);
+	text = demangle(names->pool, raw);
 	if (!text)
 		return NULL;
 	if (names->text_bytes > MAX_TEXT_BYTES) {
