@@ -6,8 +6,8 @@
 #define MAX_TARGETS 4096
 #define MAX_THREADS 8192
 
-/* Applies to each process in scope that has no target of its own. */
-struct launch_target launch_default = {};
+/* The stack_every of each process in scope that has no target of its own. */
+__u32 launch_default_stack_every = 0;
 
 /* The start of the driver's CUlaunchConfig. */
 struct launch_config {
@@ -45,6 +45,7 @@ struct {
 } launch_histories SEC(".maps");
 
 static const struct launch_history no_history;
+static const struct launch_target any_time = { .until_ns = ~0ULL };
 
 static __always_inline struct launch_history *history_of_thread(__u64 since_ns)
 {
@@ -129,11 +130,12 @@ static __noinline struct launch_history *describe(struct launch_record *record,
 	union probe_cookie cookie = { .word = bpf_get_attach_cookie(regs) };
 	__u64 frame = PT_REGS_SP(regs) + cookie.stack_bytes;
 	struct launch_history *history;
-	struct launch_target *target;
+	const struct launch_target *target;
 	__u32 every;
 
-	target = bpf_map_lookup_elem(&launch_targets, &record->header.pid) ?: &launch_default;
-	every = target->stack_every;
+	target = bpf_map_lookup_elem(&launch_targets, &record->header.pid);
+	every = target ? target->stack_every : launch_default_stack_every;
+	target = target ?: &any_time;
 	if (cookie.shape == SHAPE_CORRELATION)
 		every = 1; /* the library has already chosen */
 	else if (!every || record->header.time_ns < target->since_ns ||

@@ -5,15 +5,14 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "agent/gpu/probe_table.h"
+#include "agent/stacks/root.h"
 #include "common/macros.h"
 
 #define DRIVER_NAME "libcuda.so.1"
@@ -23,41 +22,31 @@
 #define MAX_DYNAMIC_ENTRIES 1024
 #define PAGE_BYTES 4096
 
-/* Finds a regular file without opening it or leaving the root. Returns an O_PATH fd or -errno. */
-static int locate(uint32_t pid, const char *path, struct stat *status)
+/* Returns an fd or -errno. */
+static int open_in_root(uint32_t pid, const char *path)
 {
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
-	char root_path[32];
-	int root, fd;
+	struct root *root = root__new(pid);
+	int fd = root__open(root, path);
 
-	snprintf(root_path, sizeof(root_path), "/proc/%u/root", pid);
-	root = open(root_path, O_PATH | O_CLOEXEC);
-	if (root < 0)
-		return -errno;
-	fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
-	if (fd < 0)
-		fd = -errno;
-	close(root);
-	if (fd >= 0 && (fstat(fd, status) || !S_ISREG(status->st_mode))) {
-		close(fd);
-		return -ENOEXEC;
-	}
+	root__drop(root);
 	return fd;
 }
 
-/* The caller drops *out. */
+/* Shares the object with processes that map the file later. The caller drops *out. */
 static int open_object(const struct driver_search *search, const char *path, struct object **out)
 {
-	struct mapping wanted = { .start = PAGE_BYTES, .end = 2ULL * PAGE_BYTES, .path = path };
+	struct mapping wanted = { .start = PAGE_BYTES, .path = path };
 	const struct mapping *mapping;
 	struct address_space *space;
 	struct stat status = {};
-	int fd = locate(search->pid, path, &status);
+	int fd = open_in_root(search->pid, path);
 
 	if (fd < 0)
 		return fd;
+	if (fstat(fd, &status))
+		status.st_size = 0;
 	close(fd);
+	wanted.end = wanted.start + status.st_size;
 	wanted.device = status.st_dev;
 	wanted.inode = status.st_ino;
 	space = address_space__new(search->stacks, search->pid);
@@ -146,12 +135,11 @@ static bool visit_cached_path(const struct driver_search *search, char *path)
 void driver_search__loader_paths(const struct driver_search *search)
 {
 	char path[32], folders[] = SYSTEM_FOLDERS;
-	struct stat status;
 	int cache;
 
 	snprintf(path, sizeof(path), "/proc/%u/environ", search->pid);
 	each_string(search, path, visit_variable);
-	cache = locate(search->pid, "/etc/ld.so.cache", &status);
+	cache = open_in_root(search->pid, "/etc/ld.so.cache");
 	if (cache >= 0) {
 		snprintf(path, sizeof(path), "/proc/self/fd/%d", cache);
 		each_string(search, path, visit_cached_path);

@@ -220,9 +220,7 @@ static int start(void *context)
 	gpu->next_window_ns = schedule__next_start(clock__unix_ns(), gpu->options.interval_ns);
 	if (!gpu->options.capture)
 		return 0;
-	skeleton->bss->launch_default =
-		(struct launch_target){ .until_ns = UINT64_MAX,
-					.stack_every = capture_everything.stack_every };
+	skeleton->bss->launch_default_stack_every = capture_everything.stack_every;
 	driver_search__loader_paths(&search);
 	vector__each(path, &gpu->options.files) {
 		int err = driver_search__file(&search, *path);
@@ -291,7 +289,7 @@ static void stop(void *context)
 	struct gpu *gpu = context;
 	uint64_t deadline_ns = clock__monotonic_ns() + STOP_PATIENCE_NS;
 
-	kernel__skeleton(gpu->host.parts.kernel)->bss->launch_default.stack_every = 0;
+	kernel__skeleton(gpu->host.parts.kernel)->bss->launch_default_stack_every = 0;
 	kernel__drain(gpu->host.parts.kernel);
 	gpu->stopped = true;
 	probe_set__clear(&gpu->drivers);
