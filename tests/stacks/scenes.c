@@ -216,7 +216,16 @@ KEEP static void libraries(void)
 	sink++;
 }
 
-/* It waits for a line on standard input if asked to, so that a test can tamper with the files. */
+/* If the variable is set, says the word and waits for a line of input. */
+static void pause_if(const char *variable, const char *word)
+{
+	if (!getenv(variable))
+		return;
+	puts(word);
+	fflush(stdout);
+	getchar();
+}
+
 static void load_libraries(void)
 {
 #ifndef STATIC
@@ -230,11 +239,7 @@ static void load_libraries(void)
 		entries[i] = dlsym(library, "library_entry");
 	}
 #endif
-	if (getenv("SCENES_PAUSE")) {
-		puts("loaded");
-		fflush(stdout);
-		getchar();
-	}
+	pause_if("SCENES_PAUSE", "loaded");
 }
 
 KEEP static void *in_thread(void *unused)
@@ -304,6 +309,7 @@ int main(int argc, char **argv)
 			scenes[i].prepare();
 		if (scenes[i].scene)
 			play(scenes[i].scene);
+		pause_if("SCENES_LINGER", "played");
 		return 0;
 	}
 	return 2;

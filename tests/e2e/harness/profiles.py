@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 
 def function_of(frame):
-    return re.sub(r" \(.*:\d+\)$", "", frame)
+    return re.sub(r" \(.*:\d+\)$|_\[s\]$", "", frame)
 
 
 def matches(frame, wanted):
