@@ -117,11 +117,23 @@ static enum step outcome(struct walk *walk, struct cursor frame, int scans)
 	return STEP_LOST;
 }
 
-static bool is_credible(struct walk *walk, const struct cursor *caller, enum link link, int scans)
+/*
+ * Finds registers with which a scanned caller unwinds to the root. The callee may have put them to
+ * its own use, and will then have pushed the frame pointer just below the return address.
+ */
+static bool mend_registers(struct walk *walk, struct cursor *caller, int scans)
 {
-	enum step end = link >= LINK_POSSIBLE ? outcome(walk, *caller, scans) : STEP_LOST;
+	struct registers *registers = &caller->registers;
+	uint64_t sp = registers->values[DWARF_SP], *fp = &registers->values[DWARF_FP];
 
-	return end == STEP_ROOT || (end == STEP_CUT && link == LINK_CERTAIN);
+	registers->known = (registers->known & ~DWARF_CALLEE_SAVED) | 1U << DWARF_FP;
+	for (size_t i = 0; i < RULE_MAX_SAVES; i++)
+		if (unwind_input__read(walk->input, sp - (i + 2) * WORD, fp) && *fp >= sp &&
+		    *fp - walk->input->stack_address < walk->input->stack_bytes &&
+		    outcome(walk, *caller, scans) == STEP_ROOT)
+			return true;
+	registers->known &= ~DWARF_CALLEE_SAVED;
+	return outcome(walk, *caller, scans) == STEP_ROOT;
 }
 
 /* Takes the word below `cfa` for the return address. */
@@ -129,7 +141,9 @@ static bool try_slot(struct walk *walk, const struct cursor *frame, uint64_t cfa
 		     struct cursor *caller, int scans)
 {
 	const struct rule *rule = &return_address_rule;
+	struct cursor mended;
 	enum link link;
+	enum step end;
 
 	/* CFI that only lacks its CFA's register still says where the others are saved. */
 	if (frame->site && frame->site->rule.kind == RULE_CALL && !frame->site->rule.expressions &&
@@ -141,13 +155,15 @@ static bool try_slot(struct walk *walk, const struct cursor *frame, uint64_t cfa
 	link = link_of(walk, frame, caller);
 	if (link < LINK_POSSIBLE)
 		return false;
-	if (is_credible(walk, caller, link, scans))
+	end = outcome(walk, *caller, scans);
+	if (end == STEP_ROOT)
 		return true;
-	/* The function may have put the caller's registers to its own use. */
-	if (rule != &return_address_rule || !(caller->registers.known & DWARF_CALLEE_SAVED))
-		return false;
-	caller->registers.known &= ~DWARF_CALLEE_SAVED;
-	return is_credible(walk, caller, link, scans);
+	mended = *caller;
+	if (rule == &return_address_rule && mend_registers(walk, &mended, scans)) {
+		*caller = mended;
+		return true;
+	}
+	return end == STEP_CUT && link == LINK_CERTAIN;
 }
 
 static enum step by_scanning(struct walk *walk, const struct cursor *frame, struct cursor *caller,

@@ -1,12 +1,11 @@
 #include "tests/unit/agent/tracee.h"
 
+#include <dwarf.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "agent/stacks/expression.h"
-#include <dwarf.h>
-
 #include "common/macros.h"
 
 #define UPROBE_PAGE 0x10000
@@ -81,7 +80,7 @@ static void assembly_over_stale_return_addresses(void **state)
 
 	assert_contains(seen, "\nbare_pushes<calls_directly*<bare<play<main<");
 	assert_contains(seen, "\nbare_aligned<calls_directly*<bare<play<main<");
-	assert_contains(seen, "\nbare_opaque<calls_directly*<bare");
+	assert_contains(seen, "\nbare_opaque<calls_directly*<bare<play<main<");
 	assert_contains(seen, "\nbare_wrong_cfi<calls_directly*<bare<");
 	assert_contains(seen, "\nbare_pushes<calls_indirectly*<bare<");
 	assert_contains(seen, "\nbare_aligned<calls_indirectly*<bare<");
