@@ -11,7 +11,7 @@ void lockstep_launch_probe(uint64_t correlation);
 static struct {
 	struct writer *writer;
 	uint64_t end_ns;  /* 0 while the session runs */
-	uint32_t session; /* changes when one is closed, which voids the calls in progress */
+	uint32_t session; /* changes to void the calls in progress */
 	uint32_t in_progress;
 	uint32_t left_out[LEFT_OUT_SLOTS];
 } shared = { .end_ns = 1, .session = 1 };
@@ -31,27 +31,28 @@ static bool wants_stack(struct thread_state *thread, uint32_t every)
 	return every && ((thread->random >> 32) * every) >> 32 == 0;
 }
 
-static void end_at(uint64_t time_ns)
+/* The gate closes before the clock is read, so that no admitted call starts after the end. */
+static void end_session(void)
 {
-	uint64_t running = 0;
+	uint64_t running = 0, closing = FOREVER;
 
-	SWAP_IF(shared.end_ns, running, time_ns);
+	SWAP_IF(shared.end_ns, running, FOREVER);
+	SWAP_IF(shared.end_ns, closing, system__now_ns());
 }
 
 /* Counts the call as in progress and returns its start, if it belongs to the session; else 0. */
 static uint64_t admit(void)
 {
-	uint64_t now_ns;
-
-	if (LOAD(shared.end_ns))
-		return 0;
-	/* Counting before the last check means that a stop either sees this call or excludes it. */
+	/* Counting first means that a stop either waits for this call or has shut it out. */
 	ADD(shared.in_progress, 1);
-	now_ns = system__now_ns();
-	if (now_ns >= LOAD(writer__header(shared.writer)->lease_ns))
-		end_at(now_ns);
-	if (!LOAD(shared.end_ns))
-		return now_ns;
+	if (!LOAD(shared.end_ns)) {
+		uint64_t now_ns = system__now_ns();
+
+		if (now_ns >= LOAD(writer__header(shared.writer)->lease_ns))
+			end_session();
+		if (!LOAD(shared.end_ns))
+			return now_ns;
+	}
 	ADD(shared.in_progress, -1);
 	return 0;
 }
@@ -65,7 +66,7 @@ static void on_enter(struct thread_state *thread, CUpti_CallbackId id,
 
 	if (thread->session == LOAD(shared.session))
 		return; /* the driver called itself */
-	start_ns = admit();
+	start_ns = launches__have_ended() ? 0 : admit();
 	if (!start_ns) {
 		STORE(shared.left_out[data->correlationId % LEFT_OUT_SLOTS], data->correlationId);
 		return;
@@ -116,6 +117,13 @@ void launches__on_callback(CUpti_CallbackId id, const CUpti_CallbackData *data)
 		on_exit_call(&this_thread, id, data);
 }
 
+void launches__prepare(void)
+{
+	/* Correlations may start again after CUPTI has been finalised. */
+	for (size_t i = 0; i < LEFT_OUT_SLOTS; i++)
+		__atomic_store_n(&shared.left_out[i], 0, __ATOMIC_RELAXED);
+}
+
 void launches__begin(struct writer *writer)
 {
 	if (!shared.writer)
@@ -130,13 +138,8 @@ bool launches__have_ended(void)
 
 uint64_t launches__end(void)
 {
-	/* The gate closes before the clock is read, so that no admitted call starts after the end.
-	 */
-	uint64_t end_ns;
-
-	end_at(FOREVER);
-	end_ns = LOAD(shared.end_ns);
-	return end_ns == FOREVER ? system__now_ns() : end_ns;
+	end_session();
+	return LOAD(shared.end_ns);
 }
 
 bool launches__in_progress(void)
@@ -144,7 +147,7 @@ bool launches__in_progress(void)
 	return (int32_t)LOAD(shared.in_progress) > 0;
 }
 
-void launches__close(void)
+void launches__abandon(void)
 {
 	int32_t unfinished;
 

@@ -10,6 +10,8 @@
 
 void launches__on_callback(CUpti_CallbackId id, const CUpti_CallbackData *data);
 
+/* Before the callbacks are enabled. */
+void launches__prepare(void);
 /* Launches are left out until this call. */
 void launches__begin(struct writer *writer);
 /* The first launch after the lease has run out ends the session, whatever else is stuck. */
@@ -19,7 +21,7 @@ uint64_t launches__end(void);
 /* Whether a call of this session has not returned. */
 bool launches__in_progress(void);
 /* Counts those calls as lost. */
-void launches__close(void);
+void launches__abandon(void);
 /* In a forked child. */
 void launches__forget(void);
 

@@ -77,6 +77,7 @@ bool session__start(struct writer *writer, enum gpu_purpose purpose, struct fail
 	result = cupti->Subscribe(&session.subscriber, on_callback, NULL);
 	if (result)
 		return explain(result, failure);
+	launches__prepare();
 	/* Callbacks start first and stop last, so that they can tell which activities to leave out.
 	 */
 	result = calls__enable(cupti, session.subscriber) ?: activities__start(cupti, writer);
@@ -140,24 +141,43 @@ static bool finalize(void)
 	return done;
 }
 
-void session__stop(uint32_t *exiting)
+/* Returns whether every call that began in the session has returned. */
+static bool wait_for_calls(uint32_t *exiting)
 {
 	uint64_t began_ns = system__now_ns();
+
+	while (launches__in_progress()) {
+		if (!may_wait(began_ns, exiting)) {
+			launches__abandon();
+			return false;
+		}
+		activities__flush(false);
+	}
+	return true;
+}
+
+/* Returns whether all of the session's work has finished. */
+static bool wait_for_work(uint32_t *exiting)
+{
+	uint64_t began_ns = system__now_ns();
+	bool finished;
+
+	do {
+		activities__flush(false);
+		finished = !activities__pending();
+	} while (!finished && may_wait(began_ns, exiting));
+	activities__flush(true);
+	return finished;
+}
+
+void session__stop(uint32_t *exiting)
+{
 	bool idle;
 
 	session.record.end_ns = launches__end();
-	while (launches__in_progress() && may_wait(began_ns, exiting))
-		activities__flush(false);
-	idle = !launches__in_progress();
+	idle = wait_for_calls(exiting);
 	activities__stop();
-	began_ns = system__now_ns();
-	do
-		activities__flush(false);
-	while (activities__pending() && may_wait(began_ns, exiting));
-	idle = idle && !activities__pending();
-	activities__flush(true);
-	launches__close();
-
+	idle = wait_for_work(exiting) && idle;
 	if (LOAD(*exiting) || !idle || !should_finalize() || !finalize())
 		session.cupti.Unsubscribe(session.subscriber);
 	writer__put_vital(session.writer, &session.record.record);

@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from harness import Broker, Lab
+from harness.paths import CACHE
 
 OPEN_LABS = []
 
@@ -47,6 +48,15 @@ def kafka(tmp_path_factory):
     broker = Broker(tmp_path_factory.mktemp("kafka"))
     yield broker
     broker.kill()
+
+
+@pytest.fixture(scope="session")
+def real_libcuda():
+    """The path of NVIDIA's own libcuda.so.1."""
+    path = CACHE / "libcuda/cuda-compat/libcuda.so.1"
+    if not path.exists():
+        pytest.skip("needs NVIDIA's libcuda: install micromamba, then run scripts/deps test")
+    return path
 
 
 @pytest.hookimpl(wrapper=True)

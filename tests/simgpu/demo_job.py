@@ -42,17 +42,13 @@ def forward(gpu: Gpu) -> None:
     for _ in range(LAYERS):
         gpu.launch(LAYER_NORM, 40 * US, grid=(4096, 1, 1))
         gpu.launch(ATTENTION, 250 * US, grid=(16, 8, 16))
-        gpu.launch(
-            GEMM, 400 * US, grid=(32, 32, 1), block=(384, 1, 1), api="cuLaunchKernelEx"
-        )
+        gpu.launch(GEMM, 400 * US, grid=(32, 32, 1), block=(384, 1, 1), api="cuLaunchKernelEx")
 
 
 def backward(gpu: Gpu) -> None:
     gpu.memset(GRADIENTS * 4)
     for _ in range(LAYERS):
-        gpu.launch(
-            GEMM, 800 * US, grid=(32, 32, 2), block=(384, 1, 1), api="cuLaunchKernelEx"
-        )
+        gpu.launch(GEMM, 800 * US, grid=(32, 32, 2), block=(384, 1, 1), api="cuLaunchKernelEx")
         gpu.launch(ATTENTION_BACKWARD, 600 * US, grid=(16, 8, 16), block=(256, 1, 1))
 
 
@@ -85,9 +81,7 @@ def train(options: argparse.Namespace) -> None:
         optimizer_step(gpu)
         read_loss(gpu)
     if rank == 0:
-        print(
-            f"{options.steps} steps on {size} simulated GPUs in {time.monotonic() - began:.1f} s"
-        )
+        print(f"{options.steps} steps on {size} simulated GPUs in {time.monotonic() - began:.1f} s")
 
 
 def main() -> int:

@@ -102,9 +102,7 @@ class Player:
         elif work.kind == "copy":
             match = re.search("HtoD|DtoH", work.name)
             direction, pinned = match[0] if match else "DtoD", "Pinned" in work.name
-            self.gpu.copy(
-                direction, size, stream, duration_ns=work.duration_ns, pinned=pinned
-            )
+            self.gpu.copy(direction, size, stream, duration_ns=work.duration_ns, pinned=pinned)
         else:
             self.gpu.launch(
                 work.name,
@@ -135,12 +133,8 @@ class Player:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "files", nargs="+", type=Path, help="rank N replays the Nth file"
-    )
-    parser.add_argument(
-        "--slowdown", type=float, default=1, help="stretches the gaps; 0: no gaps"
-    )
+    parser.add_argument("files", nargs="+", type=Path, help="rank N replays the Nth file")
+    parser.add_argument("--slowdown", type=float, default=1, help="stretches the gaps; 0: no gaps")
     parser.add_argument("--repeat", type=int, default=1)
     options = parser.parse_args()
     if len(options.files) > 1:

@@ -29,3 +29,14 @@ $(SIMGPU_LIBS): tests/simgpu/exports.map
 
 $(SIMGPU)/libcuda.so: $(SIMGPU)/libcuda.so.1
 	$(Q)ln -sf $(<F) $@
+
+# A threaded workload, and the library with it, under ThreadSanitizer.
+fixtures: $(SIMGPU)/tsan/launch_threads $(SIMGPU)/tsan/liblockstep.so
+
+$(SIMGPU)/tsan/launch_threads: tests/simgpu/launch_threads.c $(SIMGPU)/libcuda.so.1
+	@mkdir -p $(@D)
+	$(call say,CC,$<) $(CC) $(SIMGPU_FLAGS) -g -fsanitize=thread $^ -Wl,-rpath,'$$ORIGIN/..' -o $@
+
+$(SIMGPU)/tsan/liblockstep.so: $(LIBRARY_SOURCES) $(wildcard agent/inject/*.h) $(CUDA_HEADERS)/.ready
+	@mkdir -p $(@D)
+	$(call say,CC,$@) $(CC) $(LIBRARY_FLAGS) -fsanitize=thread $(LIBRARY_SOURCES) $(LIBRARY_LINK) -o $@

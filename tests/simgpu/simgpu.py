@@ -8,9 +8,7 @@ from collections.abc import Iterator
 from ctypes import byref, c_bool, c_size_t, c_uint, c_uint64, c_void_p
 from pathlib import Path
 
-BUILD = Path(
-    os.environ.get("LOCKSTEP_BUILD") or Path(__file__).resolve().parents[2] / "build"
-)
+BUILD = Path(os.environ.get("LOCKSTEP_BUILD") or Path(__file__).resolve().parents[2] / "build")
 LIBRARIES = BUILD.resolve() / "tests" / "simgpu"
 LAUNCH_APIS = [
     name + twin
@@ -46,13 +44,11 @@ def check(result: int) -> None:
 
 
 class Gpu:
-    """Initialises the driver, which loads CUDA_INJECTION64_PATH. Streams are handles; 0 is the default."""
+    """Initialises the driver, which loads CUDA_INJECTION64_PATH. Stream 0 is the default one."""
 
     def __init__(self, device: int = 0, *, cupti: bool = True) -> None:
         self.cuda = ctypes.CDLL(str(LIBRARIES / "libcuda.so.1"))
-        if (
-            cupti
-        ):  # PyTorch, too, has its CUPTI loaded before it initialises the driver.
+        if cupti:  # PyTorch, too, has its CUPTI loaded before it initialises the driver.
             self.cupti = ctypes.CDLL(str(LIBRARIES / "libcupti.so.13"))
         self._functions: dict[str, c_void_p] = {}
         check(self.cuda.cuInit(0))
@@ -109,15 +105,11 @@ class Gpu:
         pinned: bool = False,
     ) -> None:
         """`direction` is HtoD, DtoH or DtoD."""
-        self._describe(
-            1000 + size // 10 if duration_ns is None else duration_ns, pinned=pinned
-        )
+        self._describe(1000 + size // 10 if duration_ns is None else duration_ns, pinned=pinned)
         call = getattr(self.cuda, f"cuMemcpy{direction}Async_v2")
         check(call(None, None, c_size_t(size), c_void_p(stream)))
 
-    def memset(
-        self, size: int, stream: int = 0, *, duration_ns: int | None = None
-    ) -> None:
+    def memset(self, size: int, stream: int = 0, *, duration_ns: int | None = None) -> None:
         if duration_ns is not None:
             self._describe(duration_ns)
         check(self.cuda.cuMemsetD8Async(None, 0, c_size_t(size), c_void_p(stream)))
@@ -129,13 +121,9 @@ class Gpu:
         check(self.cuda.cuStreamBeginCapture_v2(c_void_p(stream), 0))
         yield executable
         check(self.cuda.cuStreamEndCapture(c_void_p(stream), byref(graph)))
-        check(
-            self.cuda.cuGraphInstantiateWithFlags(byref(executable), graph, c_uint64(0))
-        )
+        check(self.cuda.cuGraphInstantiateWithFlags(byref(executable), graph, c_uint64(0)))
 
-    def launch_graph(
-        self, graph: c_void_p, stream: int = 0, api: str = "cuGraphLaunch"
-    ) -> None:
+    def launch_graph(self, graph: c_void_p, stream: int = 0, api: str = "cuGraphLaunch") -> None:
         check(getattr(self.cuda, api)(graph, c_void_p(stream)))
 
     def order(self, first: int, then: int) -> None:
@@ -151,9 +139,7 @@ class Gpu:
         else:
             check(self.cuda.cuStreamSynchronize(c_void_p(stream)))
 
-    def _describe(
-        self, duration_ns: int, *, registers: int = 0, pinned: bool = False
-    ) -> None:
+    def _describe(self, duration_ns: int, *, registers: int = 0, pinned: bool = False) -> None:
         self.cuda.simgpu_describe_next(c_uint64(duration_ns), registers, c_bool(pinned))
 
 
@@ -169,9 +155,7 @@ class Communicator:
     def split(self, color: int, key: int) -> "Communicator":
         child = object.__new__(Communicator)
         child.nccl, child.handle = self.nccl, c_void_p()
-        check(
-            self.nccl.ncclCommSplit(self.handle, color, key, byref(child.handle), None)
-        )
+        check(self.nccl.ncclCommSplit(self.handle, color, key, byref(child.handle), None))
         return child
 
     def all_reduce(self, count: int, stream: int = 0) -> None:
@@ -183,17 +167,13 @@ class Communicator:
         check(self.nccl.ncclAllGather(*buffers, self.handle, c_void_p(stream)))
 
 
-def read_log(
-    folder: str | Path, kind: str | None = None, pid: int | None = None
-) -> list[dict]:
+def read_log(folder: str | Path, kind: str | None = None, pid: int | None = None) -> list[dict]:
     """The lines under SIMGPU_LOG, each with its `pid`.
 
     Kinds: call, kernel, copy, memset, collective, cupti. A last line that a kill cut is left out.
     """
     entries = []
     for path in sorted(Path(folder).glob(f"{pid or '*'}.jsonl")):
-        lines = path.read_text(encoding="utf-8", errors="surrogateescape").split("\n")[
-            :-1
-        ]
+        lines = path.read_text(encoding="utf-8", errors="surrogateescape").split("\n")[:-1]
         entries += [{**json.loads(line), "pid": int(path.stem)} for line in lines]
     return [entry for entry in entries if kind in {None, entry["kind"]}]

@@ -1,0 +1,54 @@
+"""A workload on the simulated GPU that a test drives line by line."""
+
+import simgpu
+
+from .paths import BUILD, PYTHON, ROOT
+from .rings import Ring
+
+LIBRARY = BUILD / "lib/liblockstep.so"
+SIMGPU = ROOT / "tests/simgpu"
+
+
+class Console:
+    """Keywords are environment variables. The library is injected unless one of them says not."""
+
+    def __init__(self, lab, **env):
+        self.log = lab.dir / "truth"
+        self.log.mkdir(exist_ok=True)
+        env = {"CUDA_INJECTION64_PATH": LIBRARY, "SIMGPU_LOG": self.log} | env
+        self.process = lab.spawn(PYTHON, SIMGPU / "console.py", env=env)
+        self.lines = 0
+        self.ring = None
+
+    def send(self, code):
+        self.lines += 1
+        self.process.send(code.replace("\n", "\\N"))
+
+    def run(self, code):
+        self.send(code)
+        self.process.wait_for_output(f"^done {self.lines}$")
+        return self
+
+    def find_ring(self):
+        self.ring = self.process.wait_for(lambda: Ring.find(self.process.pid), "making a ring")
+        return self.ring
+
+    def start(self, arguments=""):
+        """Initialises the driver as `gpu`, and maps the ring."""
+        self.run(f"gpu = Gpu({arguments})").find_ring()
+        return self
+
+    def lease(self, *arguments, **keywords):
+        """Returns the library's state once it has obeyed."""
+        self.ring.lease(*arguments, **keywords)
+        self.process.wait_for(self.ring.has_obeyed, "obeying the lease")
+        return self.ring.state
+
+    def finish(self):
+        self.process.close_stdin()
+        self.process.wait()
+        return self.ring and self.ring.drain()
+
+    def truth(self, *kinds):
+        entries = simgpu.read_log(self.log, pid=self.process.pid)
+        return [entry for entry in entries if entry["kind"] in kinds]
