@@ -12,10 +12,12 @@ static const struct command {
 	int (*run)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
+	{ "run", command__run, "Profile a command on this machine" },
 	{ "jobs", command__jobs, "List the jobs that have data" },
 	{ "profile", command__profile, "Show where a job's time goes" },
 	{ "diff", command__diff, "Compare two jobs, ranks or time ranges" },
 	{ "trace", command__trace, "Write a capture as a Chrome trace" },
+	{ "doctor", command__doctor, "Check what this machine supports" },
 };
 
 static void print_help(FILE *out)
