@@ -143,10 +143,11 @@ static __always_inline __u64 file_of_fd(struct task_struct *task, __u32 fd)
 
 static __always_inline void report_exec(struct task_struct *task, const __u64 room)
 {
-	struct exec_record *record = reserve(sizeof(*record) + room, RECORD_EXEC, task);
 	struct mm_struct *mm = task->mm;
 	__u64 bytes = mm->arg_end - mm->arg_start;
+	struct exec_record *record = reserve(sizeof(*record) + room, RECORD_EXEC, task);
 
+	/* Right after reserve(), so that the two tests merge: 6.1 takes a second for a leak. */
 	if (!record)
 		return;
 	if (bytes > EXEC_MAX_ARGUMENT_BYTES)

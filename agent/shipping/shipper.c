@@ -219,6 +219,8 @@ int shipper__send(void *shipper, enum topic topic, const char *key, const void *
 	const struct shipper *self = shipper;
 	int err = spool_writer__append(self->writer, topic, key, data, bytes);
 
+	if (err)
+		log_debug("spool: dropped %zu bytes of %s", bytes, topic__suffix(topic));
 	if (err == -ENOBUFS)
 		log_warn_limited(
 			"the spool is full, so new messages are dropped and counted; check "

@@ -25,7 +25,7 @@ def ddp(module_lab, kafka):
         for cgroup, node in zip(cgroups, NODES, strict=True)
     ]
     job = DdpJob(lab, JOB, cgroups)
-    job.wait_for_steps(30)
+    job.wait_for_steps(20)
     job.stop()
     for agent in agents:
         assert LEFT_BEHIND not in agent.stop().stderr
@@ -111,12 +111,13 @@ def test_an_outage_loses_nothing(lab, kafka):
 
 
 def test_a_full_spool_drops_and_counts(lab):
-    workload = lab.spawn(PYTHON, "-c", "while True: sum(range(1000))")
-    agent = lab.agent(cgroup=workload.cgroup, job="full", spool_size="1M")
-    # Any file with a segment's name counts against the bound.
     ballast = lab.data / "spool" / f"{1:016x}.seg"
+    ballast.parent.mkdir(parents=True)
     ballast.write_bytes(bytes(1 << 20))
+    workload = lab.spawn(PYTHON, "-c", "while True: sum(range(1000))")
+    agent = lab.agent(cgroup=workload.cgroup, job="full", spool_size="1M", log_level="debug")
     agent.wait_for_output("the spool is full.*--spool-size")
+    agent.wait_for_output("dropped .* of profiles")
     ballast.unlink()
     agent.stop()
     lab.ingest()

@@ -5,8 +5,10 @@ import os
 import random
 import socket
 import subprocess
+from contextlib import closing, suppress
 
 import pytest
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from .paths import CACHE
 from .processes import Process
@@ -115,20 +117,25 @@ class Broker:
         assert done.returncode == 0, done.stderr.decode(errors="replace")
         return done.stdout
 
+    def _client(self, group="harness"):
+        """A consumer that only asks questions: it neither joins the group nor commits."""
+        settings = {"group.id": group, "enable.auto.commit": False, "log_level": 0}
+        return closing(Consumer({"bootstrap.servers": self.address} | settings))
+
     def has_topic(self, topic):
-        return f'topic "{topic}" with'.encode() in self.kcat("-L")
+        with self._client() as client:
+            return topic in client.list_topics(timeout=PATIENCE_S).topics
 
     def is_consumed(self, topic, group):
-        """Whether the consumer group has committed everything that the topic holds now."""
-        settings = [
-            f"group.id={group}",
-            "enable.auto.commit=false",
-            "topic.auto.commit.enable=false",
-            "topic.auto.offset.reset=earliest",
-            "fetch.wait.max.ms=20",
-        ]
-        options = [word for setting in settings for word in ("-X", setting)]
-        return not self.kcat("-C", "-e", "-o", "stored", "-t", topic, "-f", ".", *options)
+        """Whether the topic exists, and the consumer group has committed all that it holds now."""
+        with self._client(group) as client, suppress(KafkaException):  # leaders may be moving
+            numbers = client.list_topics(topic, timeout=PATIENCE_S).topics[topic].partitions
+            partitions = [TopicPartition(topic, number) for number in numbers]
+            return bool(partitions) and all(
+                max(place.offset, 0) == client.get_watermark_offsets(place, PATIENCE_S)[1]
+                for place in client.committed(partitions, PATIENCE_S)
+            )
+        return False
 
     def produce(self, topic, value, key=None):
         """Sends the bytes as one message."""

@@ -165,7 +165,6 @@ class Lab:
     def catch_up(self, broker, group="main"):
         """Waits until a running collector has stored all that stopped agents sent to Kafka."""
         for topic in map(self.topic, ["profiles", "captures"]):
-            wait_until(partial(broker.has_topic, topic), f"{topic} to exist")
             wait_until(partial(broker.is_consumed, topic, self.topic(group)), f"the end of {topic}")
 
     def cli(self, *arguments, env=None, **options):
