@@ -1,0 +1,173 @@
+"""The agent samples processes, and follows them through fork, exec, dlopen and exit."""
+
+import shutil
+import signal
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, assert_share, wait_until
+
+PROGRAMS = BUILD / "tests/processes"
+SPINNER = PROGRAMS / "spinner"
+HZ = 499
+CONTAINER = ["unshare", "--mount", "--pid", "--cgroup", "--fork", "--mount-proc"]
+
+
+@contextmanager
+def paused(agent):
+    """What happens inside is over before the agent can look at it."""
+    agent.signal(signal.SIGSTOP)
+    wait_until(lambda: ") T " in Path(f"/proc/{agent.pid}/stat").read_text(), "the agent to stop")
+    yield
+    agent.signal(signal.SIGCONT)
+
+
+def assert_named(profile, *frames):
+    """A step of 200 ms has about 100 samples."""
+    assert profile.whole().under(*frames).total >= 20, profile
+
+
+@pytest.fixture(scope="module")
+def run(module_lab):
+    """One agent sees every scene, each as a job of its own. The window outlasts the run."""
+    lab, cgroup = module_lab, module_lab.cgroup()
+    plugins = ["plugin", PROGRAMS / "first.so", "plugin", PROGRAMS / "second.so"]
+
+    def start(job, *argv, **variables):
+        return lab.spawn(*argv, cgroup=cgroup, env={"LOCKSTEP_JOB": job, **variables})
+
+    early = start("leaderless-before", SPINNER, "end-main-thread", "wait", "work")
+    early.wait_for_output("waiting")
+    agent = lab.agent("--capture", cgroup=cgroup, hz=HZ, window="1h")
+    early.send()
+    early.wait()
+    split = start("split", SPINNER, "split").wait()
+    start("leaderless", SPINNER, "end-main-thread", "work", *plugins[:2]).wait()
+    start("renamed", SPINNER, "name", "new name", "work").wait()
+
+    script = lab.dir / "wrapper.sh"
+    code = "import time\ndef train():\n while time.process_time() < 0.4: pass\ntrain()"
+    script.write_text(f"#!/bin/sh\nexport RANK=3\nexec {sys.executable} -c '{code}'\n")
+    script.chmod(0o755)
+    start("wrapper", script).wait()
+
+    hidden = lab.dir / "hidden"
+    hidden.mkdir()
+    inside = f"mount -t tmpfs none {hidden} && cp {SPINNER} {hidden} && {hidden}/spinner work wait"
+    container = start("container", *CONTAINER, "sh", "-c", inside)
+    container.wait_for_output("waiting")
+
+    moved = lab.spawn(SPINNER, "wait", "work", "wait", env={"LOCKSTEP_JOB": "moved"})
+    moved.wait_for_output("waiting")
+    cgroup.join(moved.pid)
+    moved.send()
+    moved.wait_for_output("waiting.*\nwaiting")
+
+    with paused(agent):
+        start("brief", SPINNER, "work", RANK=5).wait()
+        start("plugins", SPINNER, *plugins).wait()
+        start("forked", SPINNER, "fork", "work").wait()
+
+    agent.stop()
+    lab.ingest()
+    lab.measured_ms = [float(ms) for ms in split.stdout.split()[1::2]]
+    return lab
+
+
+def test_a_split_of_three_to_one_is_reported_as_the_program_measured_it(run):
+    heavy_ms, light_ms = run.measured_ms
+    profile = run.profile("split").whole().under("_start", "main", "split")
+    heavy, light = profile.under("heavy").total, profile.under("light").total
+    assert 2.5 < heavy_ms / light_ms < 3.5
+    assert heavy + light >= 300
+    assert_share(heavy, heavy + light, heavy_ms / (heavy_ms + light_ms))
+
+
+def test_the_capture_has_a_timeline(run):
+    assert any(event.get("name") == "heavy" for event in run.trace("split").select(ph="X"))
+
+
+def test_workers_are_profiled_after_the_main_thread_has_ended(run):
+    assert_named(run.profile("leaderless"), "outlive_main_thread", "work")
+    assert_named(run.profile("leaderless"), "outlive_main_thread", "first_work")
+
+
+def test_a_process_whose_main_thread_ended_before_the_agent_started(run):
+    assert_named(run.profile("leaderless-before"), "outlive_main_thread", "work")
+
+
+def test_a_wrapper_that_execs_python_has_the_new_name_rank_and_mappings(run):
+    profile = run.profile("wrapper", rank=3)
+    assert_named(profile.thread(Path(sys.executable).name[:15]), "train")
+    assert not profile.thread("wrapper.sh").under("train")
+
+
+def test_a_renamed_process_has_its_new_name(run):
+    assert_named(run.profile("renamed").thread("new name"), "main", "work")
+
+
+def test_a_process_that_lives_200_ms_has_its_job_rank_and_names(run):
+    assert_named(run.profile("brief", rank=5), "_start", "main", "work")
+
+
+def test_a_library_loaded_in_the_place_of_another_has_its_own_names(run):
+    assert_named(run.profile("plugins"), "main", "use_plugin", "first_work")
+    assert_named(run.profile("plugins"), "main", "use_plugin", "second_work")
+
+
+def test_a_forked_child_has_its_parents_job_and_mappings(run):
+    assert_named(run.profile("forked"), "main", "work")
+
+
+def test_a_program_in_its_own_mount_pid_and_cgroup_namespaces(run):
+    assert not (run.dir / "hidden/spinner").exists()
+    assert_named(run.profile("container"), "_start", "main", "work")
+
+
+def test_a_process_that_is_moved_into_the_cgroup(run):
+    assert_named(run.profile("moved"), "main", "work")
+
+
+def test_names_outlast_the_file_the_collector_and_the_agent(lab):
+    program = shutil.copy(SPINNER, lab.dir / "short-lived-file")
+    job = lab.spawn(program, "wait", "work", "wait", "other-work", "say", "done", "wait")
+    job.wait_for_output("waiting")
+    Path(program).unlink()
+
+    agent = lab.agent(pid=job.pid, job="j", hz=HZ, window="200ms")
+    collector = lab.collector()
+    job.send()
+    job.wait_for_output("waiting.*\nwaiting")
+    wait_until(lambda: lab.profile("j", missing_ok=True).under("work"), "a window to arrive")
+    collector.kill()
+    agent.stop()
+
+    agent = lab.agent(pid=job.pid, job="j", hz=HZ)
+    job.send()
+    job.wait_for_output("done")
+    agent.stop()
+    lab.ingest()
+    assert_named(lab.profile("j"), "main", "work")
+    assert_named(lab.profile("j"), "main", "other_work")
+
+
+def test_a_full_ring_is_counted_and_the_agent_recovers(lab):
+    cgroup = lab.cgroup()
+    agent = lab.agent(cgroup=cgroup, job="j", hz=HZ)
+    with paused(agent):
+        # Each exec takes over 16 KB of a ring of at most 16 MB.
+        lab.run("sh", "-c", "for i in $(seq 1000); do /bin/true; done", cgroup=cgroup)
+        survivor = lab.spawn("sh", "-c", f"exec {SPINNER} wait work wait", cgroup=cgroup)
+        survivor.wait_for_output("waiting")
+    lab.collector()
+    wait_until(lambda: lab.profile("j", missing_ok=True), "the agent to catch up")
+    survivor.send()
+    survivor.wait_for_output("waiting.*\nwaiting")
+    agent.stop()
+    wait_until(lambda: lab.profile("j").whole().under("main", "work"), "the survivor's samples")
+    losses = lab.cli("jobs", "--json").stdout
+    assert "samples_dropped" in losses
+    assert "process_records_dropped" in losses
