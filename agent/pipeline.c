@@ -18,8 +18,7 @@
 
 #define DRAIN_INTERVAL_NS (100 * NS_PER_MS)
 #define SCAN_INTERVAL_NS (10 * NS_PER_S)
-/* After lost records, the least time between two readings of every process's mappings. */
-#define RELOAD_INTERVAL_NS NS_PER_S
+#define UPKEEP_INTERVAL_NS NS_PER_S
 
 struct pipeline {
 	const struct agent_options *options;
@@ -29,7 +28,7 @@ struct pipeline {
 	struct control *control;
 	int signal_fd;
 	bool stopping, records_lost;
-	uint64_t window_end_ns, scanned_ns;
+	uint64_t window_end_ns, scanned_ns, upkeep_ns;
 };
 
 static int out_of_memory(void)
@@ -215,10 +214,12 @@ static void drain(struct pipeline *pipeline)
  */
 static void follow_processes(struct pipeline *pipeline, uint64_t drained_ns)
 {
-	uint64_t interval_ns = pipeline->records_lost ? RELOAD_INTERVAL_NS : SCAN_INTERVAL_NS;
-
 	processes__reap(pipeline->parts.processes, drained_ns);
-	if (drained_ns < pipeline->scanned_ns + interval_ns)
+	if (drained_ns < pipeline->upkeep_ns)
+		return;
+	pipeline->upkeep_ns = drained_ns + UPKEEP_INTERVAL_NS;
+	if (!kernel__follow_cgroups(pipeline->parts.kernel) && !pipeline->records_lost &&
+	    drained_ns < pipeline->scanned_ns + SCAN_INTERVAL_NS)
 		return;
 	processes__scan(pipeline->parts.processes);
 	if (pipeline->records_lost)

@@ -30,6 +30,7 @@ struct kernel {
 	struct handler handlers[RECORD_KIND_COUNT];
 	VECTOR(struct bpf_map *) other_rings;
 	VECTOR(struct bpf_link *) links;
+	VECTOR(struct scope_cgroup) cgroups; /* with their present ids */
 	struct kernel_rings *rings;
 	struct ticker *sampler, *timeline_sampler;
 	uint64_t timeline_period_ns;
@@ -62,14 +63,14 @@ static void configure(struct lockstep_bpf *skeleton, const struct scope *scope)
 	bool large = libbpf_num_possible_cpus() >= LARGE_NODE_CPUS;
 
 	skeleton->rodata->scope_all = scope->all;
-	skeleton->rodata->scope_has_cgroups = scope->cgroup_ids.count > 0;
+	skeleton->rodata->scope_has_cgroups = scope->cgroups.count > 0;
 	skeleton->rodata->scope_has_pids = scope->pids.count > 0;
-	bpf_map__set_max_entries(skeleton->maps.scope_cgroups, scope->cgroup_ids.count + 1);
+	bpf_map__set_max_entries(skeleton->maps.scope_cgroups, scope->cgroups.count + 1);
 	bpf_map__set_max_entries(skeleton->maps.scope_roots, scope->pids.count + 1);
 	if (scope->pids.count)
 		bpf_map__set_max_entries(skeleton->maps.scope_members, MAX_DESCENDANTS);
 	bpf_map__set_max_entries(skeleton->maps.records, large ? 2 * RING_BYTES : RING_BYTES);
-	bpf_program__set_autoload(skeleton->progs.on_move, scope->cgroup_ids.count > 0);
+	bpf_program__set_autoload(skeleton->progs.on_move, scope->cgroups.count > 0);
 }
 
 int kernel__open(const struct scope *scope, struct kernel **out)
@@ -100,6 +101,7 @@ void kernel__free(struct kernel *kernel)
 	kernel_rings__free(kernel->rings);
 	lockstep_bpf__destroy(kernel->skeleton);
 	vector__free(&kernel->other_rings);
+	vector__free(&kernel->cgroups);
 	free(kernel);
 }
 
@@ -181,8 +183,10 @@ static int apply_scope(struct kernel *kernel)
 	const uint8_t yes = 1;
 	int err = 0;
 
-	vector__each(id, &kernel->scope->cgroup_ids)
-		err = err ?: bpf_map_update_elem(cgroups_fd, id, &yes, BPF_ANY);
+	vector__each(cgroup, &kernel->scope->cgroups) {
+		err = err ?: vector__push(&kernel->cgroups, *cgroup);
+		err = err ?: bpf_map_update_elem(cgroups_fd, &cgroup->id, &yes, BPF_ANY);
+	}
 	vector__each(pid, &kernel->scope->pids)
 		err = err ?: bpf_map_update_elem(roots_fd, pid, &yes, BPF_ANY);
 	if (err)
@@ -191,6 +195,25 @@ static int apply_scope(struct kernel *kernel)
 	vector__each(pid, &kernel->scope->pids)
 		bpf_map_delete_elem(roots_fd, pid);
 	return err;
+}
+
+bool kernel__follow_cgroups(struct kernel *kernel)
+{
+	int fd = bpf_map__fd(kernel->skeleton->maps.scope_cgroups);
+	const uint8_t yes = 1;
+	bool returned = false;
+
+	vector__each(cgroup, &kernel->cgroups) {
+		uint64_t id = scope__cgroup_id(cgroup->path);
+
+		if (id == cgroup->id)
+			continue;
+		bpf_map_delete_elem(fd, &cgroup->id);
+		cgroup->id = id && !bpf_map_update_elem(fd, &id, &yes, BPF_ANY) ? id : 0;
+		log_info("the cgroup %s is %s", cgroup->path, cgroup->id ? "back" : "gone");
+		returned |= cgroup->id != 0;
+	}
+	return returned;
 }
 
 int kernel__load(struct kernel *kernel)

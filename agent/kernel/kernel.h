@@ -54,6 +54,9 @@ void kernel__stop(struct kernel *kernel);
 int kernel__fd(const struct kernel *kernel);
 /* Handles every record made before the call. Does nothing when called from a handler. */
 void kernel__drain(struct kernel *kernel);
+/* Takes up each --cgroup that was made anew, as for a restarted service. Returns whether one was.
+ */
+bool kernel__follow_cgroups(struct kernel *kernel);
 /* Visits each thread in scope. */
 int kernel__list_tasks(struct kernel *kernel, task_visitor visit, void *context);
 /* Visits each counter that has grown since the last call. */

@@ -17,7 +17,7 @@ int scope__add_cgroup(struct scope *scope, const char *path)
 	struct statfs filesystem;
 	struct stat status;
 
-	if (scope->cgroup_ids.count == SCOPE_MAX_ROOTS) {
+	if (scope->cgroups.count == SCOPE_MAX_ROOTS) {
 		log_error("more than %d --cgroup flags; name a common parent", SCOPE_MAX_ROOTS);
 		return -EINVAL;
 	}
@@ -34,8 +34,19 @@ int scope__add_cgroup(struct scope *scope, const char *path)
 			  path);
 		return -EINVAL;
 	}
-	/* A cgroup's id is its folder's inode number, in every cgroup namespace. */
-	return vector__push(&scope->cgroup_ids, status.st_ino);
+	return vector__push(&scope->cgroups, (struct scope_cgroup){ path, status.st_ino });
+}
+
+/* A cgroup's id is its folder's inode number, in every cgroup namespace. */
+uint64_t scope__cgroup_id(const char *path)
+{
+	struct statfs filesystem;
+	struct stat status;
+
+	if (stat(path, &status) || statfs(path, &filesystem) ||
+	    filesystem.f_type != CGROUP2_SUPER_MAGIC)
+		return 0;
+	return status.st_ino;
 }
 
 int scope__add_pid(struct scope *scope, const char *text)
@@ -65,11 +76,11 @@ int scope__add_pid(struct scope *scope, const char *text)
 
 bool scope__is_empty(const struct scope *scope)
 {
-	return !scope->all && !scope->cgroup_ids.count && !scope->pids.count;
+	return !scope->all && !scope->cgroups.count && !scope->pids.count;
 }
 
 void scope__release(struct scope *scope)
 {
-	vector__free(&scope->cgroup_ids);
+	vector__free(&scope->cgroups);
 	vector__free(&scope->pids);
 }

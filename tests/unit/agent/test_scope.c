@@ -10,6 +10,7 @@
 
 #include "agent/check.h"
 #include "agent/options.h"
+#include "common/macros.h"
 
 static void test_a_pid_must_be_a_live_process(void **state UNUSED)
 {
