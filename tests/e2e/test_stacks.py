@@ -65,11 +65,11 @@ def played(new_lab):
         stage.play(scene, SCENES, scene)
     stage.play("pointers", FIXTURES / "scenes-frame-pointers", "deep", 20)
     stage.play("deep", SCENES, "deep", 500)
-    stage.play("too-deep", SCENES, "deep", 20000)
     copies = [copy(FIXTURES / "libskewed.so", folder / f"lib{i}.so") for i in range(LIBRARIES)]
     stage.play("many", SCENES, "libraries", *copies)
     damaged = with_damaged_cfi(copy(FIXTURES / "libfull.so", folder / "libdamaged.so"))
     stage.play("damaged", SCENES, "libraries", damaged)
+    stage.play("too-deep", SCENES, "deep", 20000)  # last: its samples may fill the ring
     return stage.finish()
 
 

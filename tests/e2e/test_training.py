@@ -2,6 +2,7 @@
 
 import math
 import re
+import resource
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from harness import PYTHON, WORKLOADS, Profile
 
 PYTHON_FRAME = re.compile(r"(?:.*\.)?([^.]*) \((?:.*/)?(.*):\d+\)$")
 PARALLEL_CPU_SECONDS = 3
+AGENT_MEMORY_BYTES = 256 << 20  # a cap that tables of all of libtorch's CFI would break
 SPY_SECONDS = 4
 
 
@@ -28,6 +30,7 @@ def run(request, new_lab):
     workload = lab.spawn(PYTHON, WORKLOADS / f"train_{request.param}.py", env=env)
     workload.wait_for_output("^ready$")
     agent = lab.agent(cgroup=workload.cgroup, job="train", hz=299)
+    resource.prlimit(agent.pid, resource.RLIMIT_DATA, (AGENT_MEMORY_BYTES,) * 2)
 
     def command(word):
         workload.send(word)
@@ -46,6 +49,11 @@ def run(request, new_lab):
     workload.kill()
     lab.ingest()
     return Run(lab.profile("train"), Profile.parse((lab.dir / "spy").read_text()))
+
+
+def test_stacks_reach_the_root(run):
+    assert run.profile.total > 500
+    assert run.profile.whole().total >= 0.99 * run.profile.total, run.profile.truncated()
 
 
 def test_samples_of_python_threads_have_their_python_frames(run):
