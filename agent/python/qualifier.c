@@ -96,6 +96,14 @@ static void visit_dict(struct search *search, uint64_t dict, item_visitor visit,
 		    read_word(search, keys + DICT_KEYS_COUNT), DICT_ENTRY_WORDS, visit, depth);
 }
 
+/* functools.wraps() gives a wrapper another function's name, which says nothing of its code. */
+static bool is_qualified_form(const char *qualified, const char *name)
+{
+	const char *dot = qualified ? strrchr(qualified, '.') : NULL;
+
+	return qualified && name && !strcmp(dot ? dot + 1 : qualified, name);
+}
+
 static bool is_type(const struct search *search, uint64_t type, enum owner_type which)
 {
 	return type == search->qualifier->interpreter->owner_types[which] + search->qualifier->bias;
@@ -114,8 +122,10 @@ static void visit_function(struct search *search, uint64_t function, int depth)
 	code = words[at->function_code / 8];
 	if (words[at->function_globals / 8] == search->wanted->globals) {
 		line = read_word(search, code + search->layout->code_first_line);
-		if (code == search->wanted->address ||
-		    (line <= search->wanted->first_line && line > search->best_line)) {
+		if (code == search->wanted->address
+			    ? is_qualified_form(read_text(search, words[at->function_name / 8]),
+						search->wanted->name)
+			    : line <= search->wanted->first_line && line > search->best_line) {
 			search->best_code = code;
 			search->best_name = words[at->function_name / 8];
 			search->best_line = line;
@@ -172,21 +182,13 @@ static const char *name_of(struct search *search, uint64_t code)
 	return read_text(search, read_word(search, code + search->layout->code_name));
 }
 
-static bool is_qualified_form(const char *qualified, const char *name)
-{
-	const char *dot = strrchr(qualified, '.');
-
-	return !strcmp(dot ? dot + 1 : qualified, name);
-}
-
 /* Goes from the best function down to the code, naming each step as the compiler does. */
 static const char *descend(struct search *search)
 {
 	const char *name = name_of(search, search->best_code);
 	const char *qualified = read_text(search, search->best_name);
 
-	/* functools.wraps() gives a wrapper another function's name. */
-	if (!name || !qualified || !is_qualified_form(qualified, name))
+	if (!is_qualified_form(qualified, name))
 		return NULL;
 	for (int depth = 0; search->best_code != search->wanted->address; depth++) {
 		uint64_t outer = search->best_code;

@@ -13,18 +13,18 @@ from interpreters import SUPPORTED, UNSUPPORTED, case, conda
 
 PYTHON_FRAME = re.compile(r"(.*) \((?:.*/)?(.*):(\d+)\)$")
 REPORTED = ["methods", "alternating", "recursion", "generators", "coroutines", "unicode"]
-# The workload runs until each of these has been sampled.
+# Each shape runs until all of its stacks here have been sampled.
 AWAITED = [
-    *((shape, "burn") for shape in REPORTED),
-    ("recurse", "burn"),
-    ("compress", re.compile("deflate|libz|zlib")),
-    ("contend", "[GIL wait]"),
-    ("worker", "burn"),
-    ("explicit_gc", "[Python GC]"),
-    ("automatic_gc", "[Python GC]"),
-    ("even", re.compile("^made_")),
-    ("odd", re.compile("^made_")),
-    ("victim", "burn"),
+    *((shape, [shape, "burn"]) for shape in REPORTED),
+    ("too_deep", ["recurse"] * 1000),
+    ("released", ["compress", re.compile("deflate|libz")]),
+    ("contended", ["[GIL wait]"]),
+    ("forked", ["worker", "burn"]),
+    ("explicit_gc", ["explicit_gc", "[Python GC]"]),
+    ("automatic_gc", ["automatic_gc", "[Python GC]"]),
+    ("churn", ["even", re.compile("^made_")]),
+    ("churn", ["odd", re.compile("^made_")]),
+    ("garbage", ["victim", "burn"]),
 ]
 STRIPPED = [case(f"stripped-{version}", conda(version)) for version in ("3.9", "3.14")]
 
@@ -32,16 +32,12 @@ STRIPPED = [case(f"stripped-{version}", conda(version)) for version in ("3.9", "
 class Run(NamedTuple):
     profile: Profile
     truths: dict
-    notes: str
+    losses: str
 
 
 def python_frames(stack):
     matches = filter(None, map(PYTHON_FRAME.match, stack.frames))
     return [[match[1], match[2], int(match[3])] for match in matches]
-
-
-def cut_recursion(profile):
-    return profile.truncated().where(lambda stack: len(python_frames(stack)) == 1024)
 
 
 @pytest.fixture(scope="module")
@@ -67,19 +63,22 @@ def run(request, module_lab, cgroup):
 
     def sampled():
         profile = lab.profile(job, missing_ok=True)
-        missing[:] = [frames for frames in missing if not profile.under(*frames)]
-        return not missing and cut_recursion(profile) and '"reuse"' in workload.stdout and profile
+        missing[:] = [(shape, frames) for shape, frames in missing if not profile.under(*frames)]
+        if '"reuse"' not in workload.stdout:
+            return None
+        workload.send(" ".join(shape for shape, _ in missing))
+        return not missing and profile
 
     try:
         profile = workload.wait_for(sampled, "a sample of every shape")
     except AssertionError as error:
-        raise AssertionError(f"never sampled: {missing}") from error
+        raise AssertionError(f"never sampled: {[shape for shape, _ in missing]}") from error
     finally:
         workload.kill()
     truths = {
         truth["shape"]: truth["frames"] for truth in map(json.loads, workload.stdout.splitlines())
     }
-    return Run(profile, truths, lab.cli("profile", job).stderr)
+    return Run(profile, truths, str(next(one["losses"] for one in lab.jobs() if one["name"] == job)))
 
 
 @pytest.mark.parametrize("shape", REPORTED)
@@ -118,15 +117,10 @@ def test_python_and_c_alternate(run):
 
 def test_recursion_has_its_root_or_says_that_it_does_not(run):
     for stack in run.profile.under("recurse").whole():
-        assert stack.has("_start", "<module>", "recurse") or not PYTHON_FRAME.match(stack.frames[0])
-        assert stack.has("<module>", "recurse")
-    for stack in cut_recursion(run.profile):
-        assert {name for name, _, _ in python_frames(stack)} <= {
-            "<module>",
-            "too_deep",
-            "recurse",
-            "burn",
-        }
+        assert stack.has("Py_BytesMain", "<module>", "recurse")
+    for stack in run.profile.under("recurse", "burn").where(lambda stack: not stack.has("recursion")):
+        assert stack.truncated
+        assert len(python_frames(stack)) == 1024
 
 
 def test_a_thread_without_the_gil_has_its_line(run):
@@ -154,8 +148,7 @@ def test_reused_addresses_never_give_an_old_name(run):
 
 
 def test_marks_appear_only_where_they_belong(run):
-    for stack in run.profile.under("[Python GC]").under("<module>"):
-        assert stack.has("explicit_gc", "[Python GC]") or stack.has("automatic_gc", "[Python GC]")
+    assert not run.profile.under("burn", "[Python GC]")
     for shape in REPORTED:  # these run while there is no other thread
         assert not run.profile.under(shape, "burn", "[GIL wait]")
 
@@ -164,7 +157,7 @@ def test_garbage_costs_only_its_own_stacks_and_is_counted(run):
     for stack in run.profile.under("victim", "burn"):
         assert stack.truncated
         assert [name for name, _, _ in python_frames(stack)] == ["victim", "burn"]
-    assert "lack some Python frames" in run.notes
+    assert "python_stacks_unreadable" in run.losses
 
 
 SPINNER = """

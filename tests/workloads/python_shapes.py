@@ -1,6 +1,7 @@
-"""Runs every awkward shape of Python stack in turn, until a line of input. Needs only Python 3.9.
+"""Runs every awkward shape of Python stack in turn, for ever. Needs only Python 3.9.
 
-Each shape ends in burn(), which prints the stack that the interpreter itself sees there.
+A line of input names the shapes to go on with. Most end in burn(), which prints the stack that the
+interpreter itself sees there.
 """
 
 import asyncio
@@ -162,7 +163,7 @@ def contend():
 
 def contended():
     sys.setswitchinterval(1e-5)
-    in_thread(contend, contend)
+    in_thread(contend, contend, contend)
     sys.setswitchinterval(5e-3)
 
 
@@ -237,9 +238,10 @@ turn = 0
 
 gc.disable()
 sys.setrecursionlimit(2000)
-while not select.select([sys.stdin], [], [], 0)[0]:
+while True:
     turn += 1
     for shape in SHAPES:
         shape()
-print("paused", flush=True)
-sys.stdin.read()
+    if select.select([0], [], [], 0)[0]:
+        wanted = os.read(0, 1 << 16).decode().splitlines()[-1].split()
+        SHAPES = [shape for shape in SHAPES if shape.__name__ in wanted]
