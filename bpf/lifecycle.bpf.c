@@ -100,6 +100,8 @@ __noinline int lifecycle_report_area(__u64 area_address, __u64 opened_file)
 	record->inode = BPF_CORE_READ(file, f_inode, i_ino);
 	record->device = BPF_CORE_READ(file, f_inode, i_sb, s_dev);
 	read_path(record, file);
+	python__mapped(record->header.pid, record->device, record->inode, record->offset,
+		       record->start);
 	/* The agent opens the file while it exists, and looks in it for Python and CUDA. */
 	bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
 	return 0;

@@ -16,6 +16,14 @@ struct {
 	__type(value, struct python_runtime);
 } python_runtimes SEC(".maps");
 
+/* The interpreters in use, with addresses that count from the start of the mapping. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 256);
+	__type(key, struct python_file);
+	__type(value, struct python_runtime);
+} python_files SEC(".maps");
+
 /* Each thread's state when it was last walked. Only a guess, so threads may share a slot. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -137,6 +145,21 @@ __noinline int python__walk(struct python_stack *stack, struct python_scratch *s
 	}
 	*guess = scratch->thread;
 	return python_walk_frames(stack, scratch);
+}
+
+__noinline int python__mapped(__u32 pid, __u64 device, __u64 inode, __u64 offset, __u64 start)
+{
+	const struct python_file file = { .inode = inode, .offset = offset, .device = device };
+	const struct python_runtime *known = bpf_map_lookup_elem(&python_files, &file);
+	struct python_runtime target;
+
+	if (!known)
+		return 0;
+	target = *known;
+	target.runtime += start;
+	target.code_type += start;
+	target.salt = (__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32();
+	return bpf_map_update_elem(&python_runtimes, &pid, &target, BPF_NOEXIST);
 }
 
 __noinline int python__inherit(__u32 parent_pid, __u32 child_pid)

@@ -11,6 +11,8 @@
 int python__walk(struct python_stack *stack, struct python_scratch *scratch, __u32 pid,
 		 __u64 thread_pointer);
 
+/* For a new executable mapping: an interpreter that another process runs is walked at once. */
+int python__mapped(__u32 pid, __u64 device, __u64 inode, __u64 offset, __u64 start);
 /* For a new process: it runs its parent's interpreter. */
 int python__inherit(__u32 parent_pid, __u32 child_pid);
 /* For an exec, and for the exit of a process's last thread. */

@@ -90,6 +90,12 @@ struct python_runtime {
 	struct python_layout layout;
 };
 
+/* The executable mapping of an interpreter's file. */
+struct python_file {
+	__u64 inode, offset;
+	__u64 device; /* the kernel's own form */
+};
+
 #define PYTHON_WINDOW_BYTES 256
 #define PYTHON_RECENT_CODES 32
 

@@ -85,6 +85,7 @@ struct exec_record {
 	char environment[];
 };
 
+#define KERNEL_MINOR_BITS 20 /* of a device number */
 #define MAPPING_PATH_BYTES 1024
 #define MAPPING_NAME_BYTES 256
 

@@ -12,7 +12,6 @@
 #define LINGER_NS (2 * NS_PER_S)
 #define MIN_RELOAD_PAUSE_NS (100 * NS_PER_MS)
 #define MAX_RELOAD_PAUSE_NS (60 * NS_PER_S)
-#define KERNEL_MINOR_BITS 20
 
 struct processes {
 	struct processes_options options;

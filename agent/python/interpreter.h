@@ -28,7 +28,9 @@ struct interpreter {
 	VECTOR(uint64_t) collector;    /* see interpreter__may_collect() */
 	bool collector_known;
 	uint64_t owner_types[OWNER_TYPE_COUNT];
+	/* For the owner. */
 	unsigned int references;
+	struct python_file file;
 };
 
 bool interpreter__is_in(struct object *object);

@@ -4,27 +4,18 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <string.h>
-#include <sys/random.h>
 
-#include "agent/pipeline.h"
+#include "agent/python/registry.h"
 #include "agent/python/splice.h"
 #include "agent/python/walker.h"
 #include "common/clock.h"
-#include "common/hash.h"
 #include "common/log.h"
 #include "bpf/launch_records.h"
 #include "lockstep.skel.h"
 
-#define REMEMBERED_NOTICES 64
 /* A read takes about a microsecond. The burst covers a job's start; the rate bounds the cost. */
 #define QUALIFIER_BURST_READS 1000000
 #define QUALIFIER_READS_PER_S 5000
-
-/* A process's slot, if it has CPython. */
-struct python_process {
-	struct interpreter *interpreter;
-	uint64_t bias, salt;
-};
 
 struct python {
 	struct pool *pool;
@@ -32,9 +23,7 @@ struct python {
 	struct lockstep_bpf *skeleton;
 	struct ring_buffer *code_ring;
 	struct codes *codes;
-	VECTOR(struct interpreter *) interpreters;
-	uint64_t notices[REMEMBERED_NOTICES]; /* hashes of the builds that we have warned of */
-	size_t notice_count;
+	struct registry *registry;
 	uint32_t qualifier_budget;
 	uint64_t refilled_ns;
 	const struct frame *gil_mark, *gc_mark, *unreadable;
@@ -58,146 +47,6 @@ static int on_code(void *context, void *record, size_t bytes)
 
 	codes__add(python->codes, record, bytes);
 	return 0;
-}
-
-static void notice_once(struct python *python, const struct interpreter *interpreter,
-			const char *path)
-{
-	const char *build_id = object__build_id(interpreter->object);
-	const char *key = *build_id ? build_id : path;
-	uint64_t hash = XXH3_64bits(key, strlen(key));
-
-	for (size_t i = 0; i < MIN(python->notice_count, REMEMBERED_NOTICES); i++)
-		if (python->notices[i] == hash)
-			return;
-	python->notices[python->notice_count++ % REMEMBERED_NOTICES] = hash;
-	log_warn("%s is %s of Python, so its stacks have native frames only; for Python frames, "
-		 "use a default build of CPython 3.9 to 3.14",
-		 path, interpreter->unsupported);
-}
-
-/* Returns a new reference, or NULL if the file is not CPython. */
-static struct interpreter *get_interpreter(struct python *python, struct object *object)
-{
-	struct interpreter *interpreter;
-
-	vector__each(known, &python->interpreters) {
-		if ((*known)->object == object) {
-			(*known)->references++;
-			return *known;
-		}
-	}
-	interpreter = interpreter__is_in(object) ? interpreter__new(object) : NULL;
-	if (interpreter && vector__push(&python->interpreters, interpreter)) {
-		interpreter__free(interpreter);
-		return NULL;
-	}
-	return interpreter;
-}
-
-static void put_interpreter(struct python *python, struct interpreter *interpreter)
-{
-	if (--interpreter->references)
-		return;
-	vector__each(known, &python->interpreters) {
-		if (*known == interpreter) {
-			*known = python->interpreters.items[--python->interpreters.count];
-			break;
-		}
-	}
-	interpreter__free(interpreter);
-}
-
-/* The process's slot if its Python can be walked, or NULL. */
-static const struct python_process *walkable(const struct process *process)
-{
-	const struct python_process *slot = process->slots[PROCESS_SLOT_PYTHON];
-
-	return slot && !slot->interpreter->unsupported[0] ? slot : NULL;
-}
-
-static struct python_runtime runtime_of(const struct python_process *slot)
-{
-	struct python_runtime runtime = slot->interpreter->runtime;
-
-	runtime.runtime += slot->bias;
-	runtime.code_type += slot->bias;
-	runtime.salt = slot->salt;
-	return runtime;
-}
-
-static void tell_walker(struct python *python, struct process *process)
-{
-	const struct python_process *slot = walkable(process);
-	struct python_runtime runtime;
-
-	if (!slot) {
-		recorder__lose(python->recorder, process->subject, LOSS_PYTHON_UNSUPPORTED, 1);
-		return;
-	}
-	runtime = runtime_of(slot);
-	if (bpf_map_update_elem(bpf_map__fd(python->skeleton->maps.python_runtimes), &process->pid,
-				&runtime, BPF_ANY))
-		log_warn_limited("python: cannot follow process %u: %s", process->pid,
-				 strerror(errno));
-}
-
-static void adopt(struct python *python, struct process *process, struct python_process slot)
-{
-	process->slots[PROCESS_SLOT_PYTHON] = malloc(sizeof(slot));
-	if (!process->slots[PROCESS_SLOT_PYTHON]) {
-		put_interpreter(python, slot.interpreter);
-		return;
-	}
-	memcpy(process->slots[PROCESS_SLOT_PYTHON], &slot, sizeof(slot));
-	tell_walker(python, process);
-}
-
-/* BPF has done the same at the fork, unless the parent was not yet known by then. */
-static void on_start(void *context, struct process *process, struct process *parent)
-{
-	const struct python_process *slot = parent ? parent->slots[PROCESS_SLOT_PYTHON] : NULL;
-
-	if (!slot)
-		return;
-	slot->interpreter->references++;
-	adopt(context, process, *slot);
-}
-
-/* A process with two copies of CPython runs the first: that is the one its libraries bind to. */
-static void on_mapping(void *context, struct process *process, const struct mapping *mapping)
-{
-	struct python_process *slot = process->slots[PROCESS_SLOT_PYTHON];
-	struct python_process found = { .bias = mapping->bias };
-	struct python *python = context;
-
-	if (slot && slot->interpreter->object == mapping->object && slot->bias != mapping->bias) {
-		slot->bias = mapping->bias; /* unloaded and loaded again */
-		tell_walker(python, process);
-	}
-	if (slot || !mapping->object)
-		return;
-	found.interpreter = get_interpreter(python, mapping->object);
-	if (!found.interpreter)
-		return;
-	if (found.interpreter->unsupported[0])
-		notice_once(python, found.interpreter, mapping->path);
-	if (getrandom(&found.salt, sizeof(found.salt), GRND_INSECURE) < 0)
-		found.salt = process->subject->start_ns;
-	adopt(python, process, found);
-}
-
-static void forget_process(void *context, struct process *process)
-{
-	struct python_process *slot = process->slots[PROCESS_SLOT_PYTHON];
-	struct python *python = context;
-
-	if (!slot)
-		return;
-	bpf_map_delete_elem(bpf_map__fd(python->skeleton->maps.python_runtimes), &process->pid);
-	put_interpreter(python, slot->interpreter);
-	free(slot);
-	process->slots[PROCESS_SLOT_PYTHON] = NULL;
 }
 
 static int start(void *context)
@@ -239,13 +88,6 @@ static const struct frame *hold_frame(struct pool *pool, Wire__FrameKind kind, c
 int python__new(const struct pipeline_parts *parts, struct python **out)
 {
 	struct python *python = calloc(1, sizeof(*python));
-	const struct process_observer observer = {
-		.on_start = on_start,
-		.on_exec = forget_process,
-		.on_mapping = on_mapping,
-		.on_exit = forget_process,
-		.context = python,
-	};
 	const struct loop_module module = { .start = start, .tick = tick, .context = python };
 
 	if (!python)
@@ -259,8 +101,8 @@ int python__new(const struct pipeline_parts *parts, struct python **out)
 	python->gc_mark = hold_frame(parts->pool, WIRE__FRAME_KIND__FRAME_MARK, "[Python GC]");
 	python->unreadable =
 		hold_frame(parts->pool, WIRE__FRAME_KIND__FRAME_MARK, "[unreadable Python frame]");
-	if (!python->codes || processes__observe(parts->processes, &observer) ||
-	    loop__add(parts->loop, &module)) {
+	python->registry = registry__new(parts);
+	if (!python->codes || !python->registry || loop__add(parts->loop, &module)) {
 		python__free(python);
 		return -ENOMEM;
 	}
@@ -272,9 +114,7 @@ void python__free(struct python *python)
 {
 	if (!python)
 		return;
-	vector__each(interpreter, &python->interpreters)
-		interpreter__free(*interpreter);
-	vector__free(&python->interpreters);
+	registry__free(python->registry);
 	ring_buffer__free(python->code_ring);
 	codes__free(python->codes);
 	pool__drop(python->gil_mark);
@@ -329,7 +169,7 @@ size_t python__splice(struct python *python, struct process *process, const void
 		      size_t area_bytes, const struct native_frame *native, size_t native_count,
 		      const struct frame **out, size_t capacity, bool *truncated)
 {
-	const struct python_process *slot = walkable(process);
+	const struct python_process *slot = python_process__of(process);
 	const struct python_stack *stack = area;
 	struct splice splice = {
 		.native = native,
@@ -368,11 +208,11 @@ size_t python__splice(struct python *python, struct process *process, const void
 size_t python__walk_sleeping(struct python *python, struct process *process,
 			     uint64_t thread_pointer, struct python_stack *stack)
 {
-	const struct python_process *slot = walkable(process);
+	const struct python_process *slot = python_process__of(process);
 	struct python_runtime runtime;
 
 	if (!slot)
 		return 0;
-	runtime = runtime_of(slot);
+	runtime = python_process__runtime(slot);
 	return walker__walk(&runtime, process->space, thread_pointer, python->codes, stack);
 }

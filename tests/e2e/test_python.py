@@ -180,12 +180,14 @@ def test_processes_that_end_before_the_agent_looks_keep_their_names(lab):
     agent.signal(signal.SIGSTOP)
     workload.send()
     workload.wait()
+    lab.run(PYTHON, "-c", SPINNER.replace("spin", "late"), cgroup=workload.cgroup)
     agent.signal(signal.SIGCONT)
     agent.stop()
     lab.ingest()
     profile = lab.profile("gone")
     assert profile.under("<module> (<string>:9)", "child", "spin")
     assert profile.under("<module> (<string>:10)", "parent", "spin")
+    assert profile.under("parent", "late")  # it also began while the agent was stopped
 
 
 @pytest.mark.parametrize("python", UNSUPPORTED)
