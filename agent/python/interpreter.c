@@ -81,7 +81,9 @@ static const char *examine(struct interpreter *interpreter, uint32_t version)
 		return "an alpha or beta release";
 	if (has(object, "_Py_DecRefShared"))
 		return "a free-threaded build";
-	if (has(object, "_Py_NegativeRefcount") || has(object, "_Py_ForgetReference"))
+	/* Until 3.13, tracing references makes every object's header longer. */
+	if (has(object, "_Py_NegativeRefcount") ||
+	    (layout->minor_version < 13 && has(object, "_Py_ForgetReference")))
 		return "a debug build";
 	if (find(object, "_PyRuntime", &runtime) || find(object, "PyCode_Type", &code_type) ||
 	    find(object, "_PyEval_EvalFrameDefault", &eval))
