@@ -25,6 +25,7 @@ struct run {
 	bool capture;
 	char **argv;
 
+	char program[PATH_MAX];
 	char dir[PATH_MAX]; /* absolute */
 	char chosen_name[RUN_JOB_NAME_BYTES];
 	int services_lock_fd;
@@ -128,12 +129,13 @@ static int set_environment(struct run *run)
 static int start_agent(struct run *run)
 {
 	char pid[16], hz[24];
+	/* clang-format off */
 	const char *const arguments[] = {
-		"--data", run->dir, "--job",
-		run->job, "--pid",  pid,
-		"--hz",   hz,       run->capture ? "--capture" : NULL,
-		NULL,
+		"--data", run->dir, "--job", run->job, "--pid", pid, "--hz", hz,
+		/* To see the first launch, it probes the driver that the program will load. */
+		run->capture ? "--capture" : NULL, "--gpu-file", run->program, NULL,
 	};
+	/* clang-format on */
 
 	snprintf(pid, sizeof(pid), "%d", run->workload.pid);
 	snprintf(hz, sizeof(hz), "%" PRId64, run->hz);
@@ -175,12 +177,11 @@ int command__run(int argc, char **argv)
 		.stop_at_argument = true,
 	};
 	int status, err, first = options__parse(&command, argc, argv, &status);
-	char path[PATH_MAX];
 
 	if (!first)
 		return status;
 	run.argv = argv + first;
-	err = programs__find(run.argv[0], path);
+	err = programs__find(run.argv[0], run.program);
 	if (err)
 		return workload__explain(run.argv[0], err);
 	err = start(&run);
