@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <glob.h>
+#include <limits.h>
 #include <linux/capability.h>
 #include <mntent.h>
 #include <sched.h>
@@ -19,8 +20,6 @@
 #include "common/log.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
-/* The first 6.1 release whose copy_from_user_nofault() takes no lock. */
-#define FIRST_SAFE_6_1 36
 
 enum verdict {
 	VERDICT_OK,
@@ -128,14 +127,24 @@ static struct finding check_procfs(void)
 /* A hang cannot be probed for, so this alone goes by the version. */
 bool check__may_deadlock(const char *release, const char *version)
 {
+	static const struct {
+		const char *series;
+		long first_safe; /* the release whose copy_from_user_nofault() takes no lock */
+	} affected[] = {
+		{ "5.19.", LONG_MAX }, { "6.0.", LONG_MAX }, { "6.1.", 36 },
+		{ "6.2.", LONG_MAX },  { "6.3.", 10 },
+	};
 	/* Debian's release is 6.1.0-N; the real one is in the version text. */
 	const char *debian = strstr(version, "Debian 6.1.");
 	const char *number = debian ? debian + strlen("Debian ") : release;
 
-	if (!strncmp(number, "6.1.", strlen("6.1.")))
-		return strtol(number + strlen("6.1."), NULL, 10) < FIRST_SAFE_6_1;
-	return !strncmp(number, "5.19.", strlen("5.19.")) ||
-	       !strncmp(number, "6.0.", strlen("6.0.")) || !strncmp(number, "6.2.", strlen("6.2."));
+	for (size_t i = 0; i < ARRAY_SIZE(affected); i++) {
+		size_t length = strlen(affected[i].series);
+
+		if (!strncmp(number, affected[i].series, length))
+			return strtol(number + length, NULL, 10) < affected[i].first_safe;
+	}
+	return false;
 }
 
 static struct finding check_release(void)

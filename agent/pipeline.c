@@ -222,8 +222,11 @@ static void follow_processes(struct pipeline *pipeline, uint64_t drained_ns)
 	    drained_ns < pipeline->scanned_ns + SCAN_INTERVAL_NS)
 		return;
 	processes__scan(pipeline->parts.processes);
-	if (pipeline->records_lost)
+	if (pipeline->records_lost) {
 		processes__reload(pipeline->parts.processes);
+		log_warn_limited("records about processes were lost to a full ring, so /proc was "
+				 "read instead; lower --hz, or give the agent more CPU");
+	}
 	pipeline->records_lost = false;
 	pipeline->scanned_ns = clock__monotonic_ns();
 }

@@ -175,14 +175,48 @@ void entry__free(struct entry *entry)
 	free(entry);
 }
 
+static void replace_program(struct entry *entry, const char name[COMM_BYTES])
+{
+	memcpy(entry->name, name, sizeof(entry->name) - 1);
+	entry->live_id = entry->process.pid;
+	entry->reloaded_ns = entry->reload_pause_ns = 0;
+	address_space__clear(entry->process.space);
+}
+
+static bool has_new_arguments(struct entry *entry)
+{
+	const char *line = entry->process.command_line;
+	size_t bytes, same = 0;
+	char *text;
+
+	if (procfs__read(entry->live_id, "cmdline", EXEC_MAX_ARGUMENT_BYTES, &text, &bytes))
+		return false;
+	while (bytes && !text[bytes - 1])
+		bytes--;
+	while (same < bytes && line[same] == (text[same] ?: ' '))
+		same++;
+	free(text);
+	return bytes && (same < bytes || line[same]);
+}
+
+bool entry__recover_exec(struct entry *entry)
+{
+	struct identity before = entry->identity;
+	struct process_facts facts = { 0 };
+
+	if (entry->process.exited || !has_new_arguments(entry) ||
+	    procfs__read_facts(entry->process.pid, &facts))
+		return false;
+	replace_program(entry, facts.name);
+	describe_from_procfs(entry, &before);
+	return true;
+}
+
 void entry__exec(struct entry *entry, const struct exec_record *record)
 {
 	struct identity before = entry->identity;
 
-	memcpy(entry->name, record->header.comm, sizeof(entry->name) - 1);
-	entry->live_id = entry->process.pid;
-	entry->reloaded_ns = entry->reload_pause_ns = 0;
-	address_space__clear(entry->process.space);
+	replace_program(entry, record->header.comm);
 	if ((record->header.flags & RECORD_INCOMPLETE) && describe_from_procfs(entry, &before))
 		return;
 	describe(entry, (struct string_block){ record->arguments, record->argument_bytes },

@@ -28,6 +28,8 @@ void entry__free(struct entry *entry); /* accepts NULL */
 
 /* When out of memory, these leave the old description in place. */
 void entry__exec(struct entry *entry, const struct exec_record *record);
+/* Takes the place of an exec record that was lost. Returns whether /proc shows another program. */
+bool entry__recover_exec(struct entry *entry);
 void entry__rename(struct entry *entry, const char *name);
 
 #endif

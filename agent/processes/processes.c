@@ -56,6 +56,14 @@ static void announce_mapping(void *context, const struct mapping *mapping)
 	}
 }
 
+static void announce_exec(struct processes *processes, struct entry *entry)
+{
+	vector__each(observer, &processes->observers) {
+		if (observer->on_exec)
+			observer->on_exec(observer->context, &entry->process);
+	}
+}
+
 static void reload(struct processes *processes, struct entry *entry)
 {
 	struct mapping_target target = { processes, entry };
@@ -168,10 +176,7 @@ static void on_exec(void *context, const struct record_header *header, size_t by
 	if (!entry)
 		return;
 	entry__exec(entry, (const void *)header);
-	vector__each(observer, &processes->observers) {
-		if (observer->on_exec)
-			observer->on_exec(observer->context, &entry->process);
-	}
+	announce_exec(processes, entry);
 }
 
 /* Turns "c\0b\0a\0" into "/a/b/c", which takes one byte more. */
@@ -340,8 +345,11 @@ int processes__scan(struct processes *processes)
 
 void processes__reload(struct processes *processes)
 {
-	for (struct entry *entry = processes->entries; entry; entry = entry->hh.next)
+	for (struct entry *entry = processes->entries; entry; entry = entry->hh.next) {
+		if (entry__recover_exec(entry))
+			announce_exec(processes, entry);
 		reload(processes, entry);
+	}
 }
 
 bool processes__refresh(struct processes *processes, struct process *process)

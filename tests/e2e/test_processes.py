@@ -154,20 +154,21 @@ def test_names_outlast_the_file_the_collector_and_the_agent(lab):
     assert_named(lab.profile("j"), "main", "other_work")
 
 
-def test_a_full_ring_is_counted_and_the_agent_recovers(lab):
+def test_a_full_ring_is_counted_and_a_lost_exec_is_made_good(lab):
     cgroup = lab.cgroup()
-    agent = lab.agent(cgroup=cgroup, job="j", hz=HZ)
+    script = f"read go; RANK=7 exec {SPINNER} wait work wait"
+    survivor = lab.spawn("sh", "-c", script, cgroup=cgroup)
+    agent = lab.agent(cgroup=cgroup, job="j", hz=HZ, window="200ms")
     with paused(agent):
         # Each exec takes over 16 KB of a ring of at most 16 MB.
         lab.run("sh", "-c", "for i in $(seq 1000); do /bin/true; done", cgroup=cgroup)
-        survivor = lab.spawn("sh", "-c", f"exec {SPINNER} wait work wait", cgroup=cgroup)
+        survivor.send()
         survivor.wait_for_output("waiting")
-    lab.collector()
-    wait_until(lambda: lab.profile("j", missing_ok=True), "the agent to catch up")
+    agent.wait_for_output("records about processes were lost")
     survivor.send()
     survivor.wait_for_output("waiting.*\nwaiting")
     agent.stop()
-    wait_until(lambda: lab.profile("j").whole().under("main", "work"), "the survivor's samples")
-    losses = lab.cli("jobs", "--json").stdout
-    assert "samples_dropped" in losses
-    assert "process_records_dropped" in losses
+    lab.ingest()
+    assert_named(lab.profile("j", rank=7), "main", "work")
+    losses = {loss["name"] for loss in lab.jobs()[0]["losses"]}
+    assert {"samples_dropped", "process_records_dropped"} <= losses

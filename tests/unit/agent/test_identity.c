@@ -1,13 +1,8 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 #include <string.h>
 
 #include "agent/processes/identity.h"
 #include "common/macros.h"
+#include "tests/unit/unit.h"
 
 /* Both arguments are words separated by spaces. */
 static struct identity started(const char *command, const char *variables,

@@ -1,9 +1,3 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 #include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -11,6 +5,7 @@
 #include "agent/check.h"
 #include "agent/options.h"
 #include "common/macros.h"
+#include "tests/unit/unit.h"
 
 static void test_a_pid_must_be_a_live_process(void **state UNUSED)
 {
