@@ -34,7 +34,7 @@ static int match_object(struct dl_phdr_info *object, UNUSED size_t size, void *a
 	const char *name = basename(object->dlpi_name);
 
 	/* Wheels that bundle a library rename it, as in libcupti-1a2b3c4d.so.12. */
-	if (strncmp(name, search->prefix, strlen(search->prefix)) || !strstr(name, ".so"))
+	if (strncmp(name, search->prefix, strlen(search->prefix)) != 0 || !strstr(name, ".so"))
 		return 0;
 	snprintf(search->path, sizeof(search->path), "%s", object->dlpi_name);
 	return 1;
