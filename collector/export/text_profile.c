@@ -118,16 +118,15 @@ static void write_cumulative(const struct profile *profile, const struct table *
 	bool waits = profile->type == PROFILE_OFFCPU;
 	double whole = profile->total.value;
 
-	fprintf(out, "\n%7s %12s %7s %12s  FUNCTION\n", "TOTAL%", waits ? "BLOCKED" : "TOTAL",
-		"SELF%", waits ? "RUNNABLE" : "SELF");
+	fprintf(out, "\n%7s %7s %12s %12s  FUNCTION\n", "TOTAL%", "SELF%",
+		waits ? "BLOCKED" : "TOTAL", waits ? "RUNNABLE" : "SELF");
 	for (size_t i = 0; i < rows; i++) {
 		const struct function *function = functions->values.items[i];
 		const struct function_share *share = &function->sides[0];
 
-		fprintf(out, "%6.1f%% %12s %6.1f%% %12s  %s\n",
-			wording__percent(share->total, whole),
+		fprintf(out, "%6.1f%% %6.1f%% %12s %12s  %s\n",
+			wording__percent(share->total, whole), wording__percent(share->self, whole),
 			wording__value(profile, share->total - share->runnable).text,
-			wording__percent(share->self, whole),
 			wording__value(profile, waits ? share->runnable : share->self).text,
 			function->label);
 	}

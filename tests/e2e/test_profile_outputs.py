@@ -153,14 +153,14 @@ def test_text(stored):
     ]
     assert table(text, "ACTION")[0] == ["7", "3.500 s", "500.000 ms", "load"]
     functions = table(text, "FUNCTION")
-    assert functions[0] == ["97.2%", "1750", "0.0%", "0", "main"]
-    assert ["8.3%", "150", "8.3%", "150", "fib (f.py:4)"] in functions
+    assert functions[0] == ["97.2%", "0.0%", "1750", "0", "main"]
+    assert ["8.3%", "8.3%", "150", "150", "fib (f.py:4)"] in functions
 
 
 def test_text_shows_coverage_and_keeps_blocked_from_runnable(stored):
     assert "traced for 1.0%" in stored.cli("profile", "job", "--type", "gpu").stdout
     text = stored.cli("profile", "job", "--type", "offcpu", "--by", "function").stdout
-    assert ["100.0%", "1.500 s", "0.0%", "250.000 ms", "load (data.py:30)"] in table(
+    assert ["100.0%", "0.0%", "1.500 s", "250.000 ms", "load (data.py:30)"] in table(
         text, "FUNCTION"
     )
 
