@@ -14,9 +14,12 @@ $(O)/obj/bpf/lockstep.o: $(BPF_OBJS)
 
 # bpftool names the types of global variables, but does not define them.
 SKELETON_TYPES := bpf/launch_records.h
+# The analyzer cannot see that libbpf frees what the generated code allocates, hence NOLINT.
 $(SKELETON): $(O)/obj/bpf/lockstep.o bpf/rules.mk
 	@mkdir -p $(@D)
 	$(call say,SKELETON,$@) printf '#include "%s"\n' $(SKELETON_TYPES) > $@
+	$(Q)echo '// NOLINTBEGIN' >> $@
 	$(Q)$(BPFTOOL) gen skeleton $< name lockstep_bpf >> $@
+	$(Q)echo '// NOLINTEND' >> $@
 
 $(AGENT_OBJS) $(O)/obj/agent/main.o: | $(SKELETON)
