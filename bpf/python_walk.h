@@ -360,9 +360,14 @@ PYTHON_INLINE int python_walk_frames(struct python_stack *stack, struct python_s
 	for (i = 0; i <= 2 * PYTHON_MAX_FRAMES; i++)
 		if (python_next_frame(stack, s) != PYTHON_GO_ON)
 			break;
-	if (i > 2 * PYTHON_MAX_FRAMES)
-		stack->flags |= PYTHON_STACK_DAMAGED;
 	count = stack->count;
+	/* The outermost frame was called from C, unless we met one that is still being linked in.
+	 */
+	if (!(stack->flags & PYTHON_STACK_CUT) &&
+	    (i > 2 * PYTHON_MAX_FRAMES ||
+	     (count &&
+	      !(stack->frames[(count - 1) % PYTHON_MAX_FRAMES].position & PYTHON_FRAME_ENTRY))))
+		stack->flags |= PYTHON_STACK_DAMAGED;
 	return PYTHON_STACK_BYTES(count < PYTHON_MAX_FRAMES ? count : PYTHON_MAX_FRAMES);
 }
 

@@ -44,10 +44,17 @@ struct codes *codes__new(struct pool *pool, code_retractor retract, void *contex
 	return codes;
 }
 
+static void drop_frames(struct code *code)
+{
+	vector__each(range, &code->lines) {
+		pool__drop(range->frame);
+		range->frame = NULL;
+	}
+}
+
 static void free_code(struct code *code)
 {
-	vector__each(range, &code->lines)
-		pool__drop(range->frame);
+	drop_frames(code);
 	vector__free(&code->lines);
 	pool__drop(code->name);
 	pool__drop(code->file);
@@ -151,14 +158,18 @@ void code__qualify(struct code *code, const struct qualifier *qualifier)
 		.file = code->file,
 		.first_line = code->first_line,
 	};
-	const char *name = code->globals ? qualifier__name(qualifier, &bare) : NULL;
+	const char *name;
 
+	if (!code->globals || !qualifier__is_ready(qualifier))
+		return;
 	code->globals = 0;
-	if (name) {
-		pool__hold(name);
-		pool__drop(code->name);
-		code->name = name;
-	}
+	name = qualifier__name(qualifier, &bare);
+	if (!name)
+		return;
+	pool__hold(name);
+	pool__drop(code->name);
+	code->name = name;
+	drop_frames(code);
 }
 
 const struct frame *code__frame(struct code *code, struct pool *pool, uint32_t position)

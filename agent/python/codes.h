@@ -21,7 +21,7 @@ struct code *codes__find(struct codes *codes, uint64_t id);
 /* Frees what has not been used for a while. Every record made before the last call must be done. */
 void codes__age(struct codes *codes, uint64_t now_ns);
 
-/* Before the first code__frame(): completes a name that is not qualified, if it can. */
+/* Completes a name that is not qualified. It tries once, when the qualifier is first ready. */
 void code__qualify(struct code *code, const struct qualifier *qualifier);
 /* Returns NULL for code that is the interpreter's own plumbing, and when out of memory. */
 const struct frame *code__frame(struct code *code, struct pool *pool, uint32_t position);

@@ -214,16 +214,27 @@ static const char *descend(struct search *search)
 	return qualified;
 }
 
+bool qualifier__is_ready(const struct qualifier *qualifier)
+{
+	uint64_t word;
+
+	if (*qualifier->budget <= MAX_READS)
+		return false;
+	--*qualifier->budget;
+	return !address_space__read(qualifier->space,
+				    qualifier->interpreter->runtime.code_type + qualifier->bias,
+				    &word, sizeof(word));
+}
+
 const char *qualifier__name(const struct qualifier *qualifier, const struct bare_code *code)
 {
 	const struct python_layout *layout = &qualifier->interpreter->runtime.layout;
-	const uint32_t allowance = MIN(*qualifier->budget, MAX_READS);
 	struct search search = {
 		.qualifier = qualifier,
 		.layout = layout,
 		.at = layout__find_owners(layout->minor_version),
 		.wanted = code,
-		.reads_left = allowance,
+		.reads_left = MAX_READS,
 	};
 	const char *name = NULL;
 
@@ -234,6 +245,6 @@ const char *qualifier__name(const struct qualifier *qualifier, const struct bare
 	visit_dict(&search, code->globals, visit_object, 0);
 	if (search.best_code)
 		name = descend(&search);
-	*qualifier->budget -= allowance - search.reads_left;
+	*qualifier->budget -= MAX_READS - search.reads_left;
 	return name;
 }

@@ -24,7 +24,9 @@ struct qualifier {
 	uint32_t *budget; /* reads of the process that may still be made */
 };
 
-/* Returns a text of the pool, or NULL if the owner was not found. */
+/* Whether the process still lives, and the budget allows a search. */
+bool qualifier__is_ready(const struct qualifier *qualifier);
+/* Only when ready. Returns a text of the pool, or NULL if the owner was not found. */
 const char *qualifier__name(const struct qualifier *qualifier, const struct bare_code *code);
 
 #endif

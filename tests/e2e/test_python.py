@@ -78,7 +78,9 @@ def run(request, module_lab, cgroup):
     truths = {
         truth["shape"]: truth["frames"] for truth in map(json.loads, workload.stdout.splitlines())
     }
-    return Run(profile, truths, str(next(one["losses"] for one in lab.jobs() if one["name"] == job)))
+    return Run(
+        profile, truths, str(next(one["losses"] for one in lab.jobs() if one["name"] == job))
+    )
 
 
 @pytest.mark.parametrize("shape", REPORTED)
@@ -116,9 +118,11 @@ def test_python_and_c_alternate(run):
 
 
 def test_recursion_has_its_root_or_says_that_it_does_not(run):
-    for stack in run.profile.under("recurse").whole():
+    for stack in run.profile.under("recurse", "burn").whole():
         assert stack.has("Py_BytesMain", "<module>", "recurse")
-    for stack in run.profile.under("recurse", "burn").where(lambda stack: not stack.has("recursion")):
+    for stack in run.profile.under("recurse", "burn").where(
+        lambda stack: not stack.has("recursion")
+    ):
         assert stack.truncated
         assert len(python_frames(stack)) == 1024
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import signal
 import resource
 from collections import Counter
 from pathlib import Path
@@ -12,9 +13,9 @@ import pytest
 from harness import PYTHON, WORKLOADS, Profile
 
 PYTHON_FRAME = re.compile(r"(?:.*\.)?([^.]*) \((?:.*/)?(.*):\d+\)$")
-PARALLEL_CPU_SECONDS = 3
+PARALLEL_CPU_SECONDS = 2
 AGENT_MEMORY_BYTES = 256 << 20  # a cap that tables of all of libtorch's CFI would break
-SPY_SECONDS = 4
+SERIAL_CPU_SECONDS = 3
 
 
 class Run(NamedTuple):
@@ -29,21 +30,28 @@ def run(request, new_lab):
     env = {"OMP_WAIT_POLICY": "passive"}  # spinning would fill the profile with one easy stack
     workload = lab.spawn(PYTHON, WORKLOADS / f"train_{request.param}.py", env=env)
     workload.wait_for_output("^ready$")
-    agent = lab.agent(cgroup=workload.cgroup, job="train", hz=299)
+    agent = lab.agent(cgroup=workload.cgroup, job="train", hz=399)
     resource.prlimit(agent.pid, resource.RLIMIT_DATA, (AGENT_MEMORY_BYTES,) * 2)
 
     def command(word):
         workload.send(word)
         workload.wait_for_output(f"^{word}$")
 
+    def train(cpu_seconds):
+        enough = workload.cgroup.cpu_seconds() + cpu_seconds
+        workload.wait_for(lambda: workload.cgroup.cpu_seconds() > enough, "enough training")
+
     command("parallel")
-    enough = workload.cgroup.cpu_seconds() + PARALLEL_CPU_SECONDS
-    workload.wait_for(lambda: workload.cgroup.cpu_seconds() > enough, "training on two threads")
+    train(PARALLEL_CPU_SECONDS)
     command("serial")
-    lab.run(
-        *(Path(PYTHON).with_name("py-spy"), "record", "--pid", workload.pid, "--threads"),
-        *("--rate", 200, "--duration", SPY_SECONDS, "--format", "raw", "-o", lab.dir / "spy"),
+    spy = lab.spawn(
+        *(Path(PYTHON).with_name("py-spy"), "record", "--pid", workload.pid, "--nonblocking"),
+        *("--threads", "--rate", 200, "--format", "raw", "-o", lab.dir / "spy"),
     )
+    spy.wait_for_output("Sampling process")
+    train(SERIAL_CPU_SECONDS)
+    spy.signal(signal.SIGINT)
+    spy.wait()
     command("pause")
     agent.stop()
     workload.kill()

@@ -66,6 +66,7 @@ static void build_interpreter(struct world *world)
 	const struct python_layout *at = &world->target.layout;
 	char *runtime = allocate(world, 1024), *interpreter = allocate(world, 8192);
 	char *other = allocate(world, 256), *lines = allocate(world, 64);
+	char *entry = allocate(world, 128);
 
 	world->thread = allocate(world, 256);
 	world->frame = allocate(world, 128);
@@ -79,6 +80,8 @@ static void build_interpreter(struct world *world)
 	set(world->thread, at->thread_id, THREAD_POINTER);
 	set(world->thread, at->thread_interpreter, (uintptr_t)interpreter);
 	set(world->thread, at->thread_frame, (uintptr_t)world->frame);
+	entry[at->frame_owner] = PYTHON_OWNER_C;
+	set(world->frame, at->frame_previous, (uintptr_t)entry);
 	set(world->frame, at->frame_code, (uintptr_t)world->code);
 	set(world->frame, at->frame_position, (uintptr_t)world->code + at->code_instructions);
 	set(world->code, PYTHON_OBJECT_TYPE, CODE_TYPE);
@@ -135,7 +138,8 @@ static const struct frame *walk_to_leaf(struct world *world)
 	assert_int_equal(walk(world), PYTHON_STACK_BYTES(1));
 	code = codes__find(world->codes, world->stack.frames[0].code);
 	assert_non_null(code);
-	return code__frame(code, world->pool, world->stack.frames[0].position);
+	return code__frame(code, world->pool,
+			   world->stack.frames[0].position & ~PYTHON_FRAME_ENTRY);
 }
 
 static void reads_names_up_to_the_end_of_a_mapping(void **state)
@@ -186,9 +190,13 @@ static void a_wild_pointer_keeps_the_frames_before_it(void **state)
 {
 	struct world *world = *state;
 
-	set(world->frame, world->target.layout.frame_previous, 8);
-	assert_string_equal(walk_to_leaf(world)->name, "f");
-	assert_int_equal(world->stack.flags, PYTHON_STACK_DAMAGED);
+	walk_to_leaf(world);
+	assert_int_equal(world->stack.flags, 0);
+	for (uint64_t previous = 0; previous <= 8; previous += 8) {
+		set(world->frame, world->target.layout.frame_previous, previous);
+		assert_string_equal(walk_to_leaf(world)->name, "f");
+		assert_int_equal(world->stack.flags, PYTHON_STACK_DAMAGED);
+	}
 }
 
 static void garbage_in_any_word_is_survived(void **state)
