@@ -7,6 +7,7 @@
 #define MAX_STACK_DEPTH_BYTES (1ULL << 30)
 /* How much to copy of a stack with no known top, such as a signal stack or a fiber's. */
 #define UNKNOWN_STACK_BYTES (32 * 1024)
+#define SPARE_SCRATCHES 16
 #define UPROBE_SLOT_BYTES 128
 #define PYTHON_CHUNK_BYTES 1024
 #define SMALLEST_RECORD_BYTES (8 * 1024)
@@ -30,6 +31,14 @@ struct {
 	__type(key, __u32);
 	__type(value, struct scratch);
 } snapshot_scratch SEC(".maps");
+
+/* For uprobe programs that have preempted another on the same CPU. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, SPARE_SCRATCHES);
+	__type(key, __u32);
+	__type(value, struct scratch);
+} spare_scratch SEC(".maps");
 
 __u64 counters[COUNTER_COUNT] = {};
 
@@ -190,6 +199,20 @@ static __always_inline int submit(void *ring, struct scratch *scratch, struct re
 	return 0;
 }
 
+/* Returns the index of a spare that is now busy, or -1. Global, so that it is verified only once.
+ */
+__noinline int snapshot_claim_spare(void)
+{
+	for (__u32 i = 0; i < SPARE_SCRATCHES; i++) {
+		__u32 key = i;
+		struct scratch *scratch = bpf_map_lookup_elem(&spare_scratch, &key);
+
+		if (scratch && !__sync_lock_test_and_set(&scratch->busy, 1))
+			return i;
+	}
+	return -1;
+}
+
 __hidden int snapshot__emit(void *ctx, void *ring, enum snapshot_context context,
 			    struct record_header *record, __u32 fixed_bytes)
 {
@@ -201,9 +224,14 @@ __hidden int snapshot__emit(void *ctx, void *ring, enum snapshot_context context
 	if (bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) >
 	    bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 4 * 3)
 		return -ENOSPC;
-	/* A uprobe program can be preempted by another on the same CPU. */
-	if (!scratch || __sync_lock_test_and_set(&scratch->busy, 1))
-		return -EBUSY;
+	if (!scratch || __sync_lock_test_and_set(&scratch->busy, 1)) {
+		if (context != SNAPSHOT_IN_UPROBE)
+			return -EBUSY;
+		key = snapshot_claim_spare();
+		scratch = bpf_map_lookup_elem(&spare_scratch, &key);
+		if (!scratch)
+			return -EBUSY;
+	}
 	if (context != SNAPSHOT_IN_UPROBE)
 		kernel_bytes = bpf_get_stack(ctx, scratch->snapshot.kernel_addresses,
 					     sizeof(scratch->snapshot.kernel_addresses), 0);

@@ -10,7 +10,6 @@
 #include "agent/gpu/tracer.h"
 #include "common/clock.h"
 #include "common/log.h"
-#include "bpf/launch_records.h"
 #include "lockstep.skel.h"
 
 #define RING_BYTES (4 << 20)
@@ -108,21 +107,26 @@ static struct driver_search search_for_everyone(struct gpu *gpu, uint32_t pid)
 	return (struct driver_search){ gpu->host.parts.stacks, pid, found_for_everyone, gpu };
 }
 
+static void search_for_tracer(const struct gpu *gpu, struct process *process, struct tracer *tracer)
+{
+	const struct driver_search search = { gpu->host.parts.stacks, process__live_id(process),
+					      found_for_tracer, tracer };
+
+	driver_search__loader_paths(&search);
+}
+
 int gpu__capture(struct gpu *gpu, struct process *process, const struct gpu_capture *capture)
 {
 	struct tracer *tracer = process->slots[PROCESS_SLOT_GPU];
-	struct driver_search search = { gpu->host.parts.stacks, 0, found_for_tracer, NULL };
 
-	if (gpu->options.capture || gpu->stopped || (!tracer && !capture))
+	if (gpu->options.capture || gpu->stopped ||
+	    (!capture && !(tracer && tracer__is_capturing(tracer))))
 		return 0;
 	tracer = tracer_of(gpu, process);
 	if (!tracer)
 		return -ENOMEM;
-	if (capture && !tracer__has_driver(tracer)) {
-		search.pid = process__live_id(process);
-		search.context = tracer;
-		driver_search__loader_paths(&search);
-	}
+	if (capture && !tracer__has_driver(tracer))
+		search_for_tracer(gpu, process, tracer);
 	tracer__capture(tracer, capture);
 	return 0;
 }
@@ -155,15 +159,17 @@ static void on_exec(void *context, struct process *process)
 {
 	struct gpu *gpu = context;
 	struct driver_search search = search_for_everyone(gpu, process->pid);
-	const struct tracer *tracer = process->slots[PROCESS_SLOT_GPU];
-	const struct gpu_capture *current = tracer ? tracer__current_capture(tracer) : NULL;
-	struct gpu_capture capture = current ? *current : (struct gpu_capture){};
+	struct tracer *tracer = process->slots[PROCESS_SLOT_GPU];
 
-	remove_tracer(gpu, process, true);
-	if (gpu->options.capture)
+	if (gpu->options.capture) {
+		remove_tracer(gpu, process, true);
 		driver_search__loader_paths(&search);
-	else if (capture.stack_every)
-		gpu__capture(gpu, process, &capture);
+	} else if (tracer && tracer__is_capturing(tracer)) {
+		tracer__follow_exec(tracer);
+		search_for_tracer(gpu, process, tracer);
+	} else {
+		remove_tracer(gpu, process, true);
+	}
 }
 
 static void on_mapping(void *context, struct process *process, const struct mapping *mapping)
@@ -184,7 +190,7 @@ static void on_mapping(void *context, struct process *process, const struct mapp
 		return;
 	gpu->saw_driver = true;
 	if (gpu->options.capture ? probe_everywhere(gpu, mapping->object)
-				 : is_new && tracer__current_capture(tracer))
+				 : is_new && tracer__is_capturing(tracer))
 		tracer__note_late_probe(tracer);
 }
 

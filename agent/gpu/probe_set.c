@@ -40,6 +40,8 @@ static int attach(const struct probe_set *set, struct probe_set_entry *entry)
 		return 0;
 	err = prober__attach(set->prober, object__fd(entry->object), entry->file->points,
 			     entry->file->count, set->pid, &entry->link);
+	if (!err && set->pid != PROBE_EVERY_PROCESS)
+		log_debug("gpu: probing %s in process %u", object__name(entry->object), set->pid);
 	if (err && err != -ESRCH)
 		log_warn_limited("gpu: cannot probe %s: %s; launch probes need root and a kernel "
 				 "with CONFIG_UPROBE_EVENTS",

@@ -35,11 +35,10 @@ struct tracer {
 	struct probe_set probes;
 	struct ledger ledger;
 	struct pace pace;
-	bool has_driver, probed_late;
+	bool has_driver, has_injected, probed_late;
 
 	struct library *library;
 	uint64_t search_ns, search_delay_ns; /* for its ring; LOOP_NEVER if none is expected */
-	bool search_refused;
 
 	enum phase phase;
 	enum source source;
@@ -269,9 +268,9 @@ void tracer__capture(struct tracer *tracer, const struct gpu_capture *capture)
 	steer_capture(tracer, now_ns);
 }
 
-const struct gpu_capture *tracer__current_capture(const struct tracer *tracer)
+bool tracer__is_capturing(const struct tracer *tracer)
 {
-	return tracer->phase == PHASE_CAPTURE ? &tracer->capture : NULL;
+	return tracer->phase == PHASE_CAPTURE;
 }
 
 /* ---- The process's files, records and turns ---- */
@@ -281,7 +280,8 @@ bool tracer__add_file(struct tracer *tracer, struct object *object, enum probe_l
 {
 	bool is_new = probe_set__add(&tracer->probes, object, library);
 
-	if (library == PROBE_INJECTED && is_new && !tracer->library && !tracer->search_refused) {
+	if (library == PROBE_INJECTED && !tracer->has_injected) {
+		tracer->has_injected = true;
 		tracer->search_ns = 0;
 		tracer->search_delay_ns = FIRST_SEARCH_DELAY_NS;
 	}
@@ -331,7 +331,6 @@ static void search_for_ring(struct tracer *tracer, uint64_t now_ns)
 		return;
 	}
 	tracer->search_ns = LOOP_NEVER;
-	tracer->search_refused = err;
 	if (err) {
 		lose(tracer, LOSS_GPU_UNAVAILABLE, 1);
 	} else if (capturing) {
@@ -429,7 +428,8 @@ void tracer__flush(struct tracer *tracer, uint64_t now_ns)
 	tracer->probed_late = false;
 }
 
-void tracer__free(struct tracer *tracer, bool gone)
+/* Records what is left of the program that the process has been running. */
+static void end_program(struct tracer *tracer, bool gone)
 {
 	uint64_t now_ns = tracer->exit_ns ?: clock__monotonic_ns();
 
@@ -439,9 +439,25 @@ void tracer__free(struct tracer *tracer, bool gone)
 			tracer->source = SOURCE_LIBRARY;
 	}
 	tracer__flush(tracer, now_ns);
-	end_phase(tracer, now_ns);
+	if (tracer->phase == PHASE_WINDOW)
+		close_window(tracer, now_ns);
 	library__close(tracer->library, gone);
+	tracer->library = NULL;
 	ledger__settle(&tracer->ledger, now_ns);
+}
+
+void tracer__follow_exec(struct tracer *tracer)
+{
+	end_program(tracer, true);
+	tracer->has_driver = tracer->has_injected = false;
+	tracer->search_ns = LOOP_NEVER;
+	capture_with_probes(tracer);
+}
+
+void tracer__free(struct tracer *tracer, bool gone)
+{
+	end_program(tracer, gone);
+	detach_driver(tracer);
 	probe_set__clear(&tracer->probes);
 	free(tracer);
 }

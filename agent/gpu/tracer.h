@@ -23,6 +23,8 @@ struct tracer *tracer__new(const struct tracer_host *host,
 			   struct process *process); /* NULL when out of memory */
 /* Records what is left. `gone`: the process has exited or has exec'd. */
 void tracer__free(struct tracer *tracer, bool gone);
+/* Goes on with a capture in the new program. Its probes stay in place, so there is no gap. */
+void tracer__follow_exec(struct tracer *tracer);
 
 /* A file that the process has mapped, or only may map. Returns whether it is new. */
 bool tracer__add_file(struct tracer *tracer, struct object *object, enum probe_library library,
@@ -35,7 +37,7 @@ bool tracer__has_driver(const struct tracer *tracer);
 void tracer__open_window(struct tracer *tracer, uint64_t interval_start_ns);
 /* NULL ends the capture, or a window. */
 void tracer__capture(struct tracer *tracer, const struct gpu_capture *capture);
-const struct gpu_capture *tracer__current_capture(const struct tracer *tracer); /* or NULL */
+bool tracer__is_capturing(const struct tracer *tracer);
 bool tracer__is_quiet(const struct tracer *tracer);
 
 void tracer__add_record(struct tracer *tracer, const struct launch_record *record, size_t bytes);

@@ -1,12 +1,13 @@
 """Device times from liblockstep.so on the simulated GPU, joined to launch stacks."""
 
+import json
 import re
 import sys
 from collections import Counter
 
 import pytest
 
-from harness import BUILD, PYTHON, ROOT, WORKLOADS, recorded_trace, wait_until
+from harness import BUILD, PYTHON, ROOT, WORKLOADS, Trace, recorded_trace, wait_until
 
 sys.path.insert(0, str(ROOT / "tests/simgpu"))
 from simgpu import read_log
@@ -70,14 +71,8 @@ def test_eight_ranks_on_two_nodes_make_one_exact_trace(lab, kafka):
     calls = sum(entry["kind"] == "call" for entry in log)
     assert sum(entry["kind"] == "kernel" for entry in log) > 8 * 200
 
-    def whole_trace():
-        if not any(job["captures"] and len(job["nodes"]) == 2 for job in lab.jobs()):
-            return None
-        trace = lab.trace("dlrm")
-        arrived = sum(e.get("cat") in {*CATEGORIES, "cuda_driver"} for e in trace.events)
-        return trace if arrived >= expected.total() + calls else None
-
-    trace = wait_until(whole_trace, "every launch and all device work")
+    lab.catch_up(kafka)
+    trace = lab.trace("dlrm")
     work = [event for event in trace.select(ph="X") if event["cat"] in CATEGORIES]
     assert expected == Counter(
         (
@@ -139,6 +134,28 @@ def test_without_cupti_launches_are_still_counted_and_the_remedy_is_given_once(l
     assert "LOCKSTEP_CUPTI" in messages[0]
     assert losses(lab)["gpu_unavailable"] == 1
     assert lab.profile("job", type="launch").total == 3 * STEPS + 3
+
+
+def test_requested_capture_times_the_device_of_a_running_process(lab):
+    group = lab.cgroup()
+    agent = lab.agent(cgroup=group, job="job", gpu_interval="100ms", gpu_window="10ms")
+    lab.collector()
+    workload = lab.spawn(PYTHON, LINES, 10**9, cgroup=group, env=INJECTED)
+    wait_until(lambda: lab.profile("job", type="launch", missing_ok=True), "a window")
+    request = {"version": 1, "id": "now", "job": "job", "until_stopped": True, "with_stack": True}
+    (lab.dir / "request").write_text(json.dumps(request))
+    (lab.dir / "request").rename(lab.data / "control/request.json")
+    wait_until(lambda: lab.profile("job", type="gpu", missing_ok=True), "device time")
+    agent.stop()
+    workload.kill()
+
+    def trace_with_kernels():
+        done = lab.cli("trace", "job", "-o", lab.dir / "now.json", expect=None)
+        return not done.returncode and Trace.load(lab.dir / "now.json").select(name=GEMM)
+
+    for kernel in wait_until(trace_with_kernels, "the capture's kernels"):
+        assert kernel["dur"] in (30, 90)
+    assert lab.profile("job", type="gpu").under("main").at(GEMM)
 
 
 def test_always_on_windows_scale_to_the_truth(lab):

@@ -1,18 +1,17 @@
 """Launch probes with no library: a capture counts every launch once."""
 
+import json
 import shutil
 from collections import Counter
 
 import pytest
 
 from harness import BUILD
-from harness.paths import CACHE
 
 LAUNCHES = BUILD / "tests/launches"
 DRIVERS = {
     "simulated": BUILD / "tests/simgpu",
     "nested": LAUNCHES / "nested",
-    "real": CACHE / "libcuda/cuda-compat",
 }
 APIS = [
     name + twin
@@ -20,16 +19,15 @@ APIS = [
     for twin in ("", "_ptsz")
 ]
 ROUNDS = 10
-LAUNCHING_THREADS = 3
 
 
-def expected(processes=1):
+def expected(threads=3):
     launches = Counter()
     for turn in range(ROUNDS):
         for entry, api in enumerate(APIS):
             shape = ((turn + 1, entry + 1, 3), (32, 2, entry + 1), 16 * turn)
             key = (api, 2, *(((), (), None) if "Graph" in api else shape))
-            launches[key] += LAUNCHING_THREADS * processes
+            launches[key] += threads
     return launches
 
 
@@ -55,10 +53,9 @@ def losses(lab):
     ("driver", "flags"),
     [("simulated", []), ("real", []), ("nested", []), ("real", ["--perf-uprobes"])],
 )
-def test_capture_is_exact_from_the_first_launch(lab, driver, flags):
-    if not (DRIVERS[driver] / "libcuda.so.1").exists():
-        pytest.skip("needs NVIDIA's libcuda: run scripts/deps test")
-    env = {"LD_LIBRARY_PATH": DRIVERS[driver]}
+def test_capture_is_exact_from_the_first_launch(lab, request, driver, flags):
+    folder = DRIVERS.get(driver) or request.getfixturevalue("real_libcuda").parent
+    env = {"LD_LIBRARY_PATH": folder}
     group = lab.cgroup()
     agent = lab.agent("--capture", *flags, cgroup=group, job="job", env=env)
     lab.run(LAUNCHES / "launcher", ROUNDS, env=env)  # out of scope
@@ -68,10 +65,8 @@ def test_capture_is_exact_from_the_first_launch(lab, driver, flags):
     assert captured(lab) == expected()
     profile = lab.profile("job", type="launch")
     assert profile.total == expected().total()
-    assert "launches_unprobed" not in losses(lab)
-    # The kernel can preempt one thread's probe with another's, which then has no room for a stack.
-    if "launch_stacks_shed" not in losses(lab):
-        assert profile.under("launch_rounds").total == profile.total
+    assert profile.under("launch_rounds").total == profile.total
+    assert not [name for name in losses(lab) if "launch" in name]
 
 
 def test_driver_is_found_ahead_through_the_programs_runpath(lab):
@@ -112,7 +107,23 @@ def test_two_running_containers_from_one_image_count_each_launch_once(lab):
         container.send()
         container.wait()
     agent.stop()
-    assert captured(lab) == expected(processes=2)
+    assert captured(lab) == expected(threads=6)
+
+
+def test_requested_capture_is_exact_for_a_process_that_has_yet_to_load_cuda(lab):
+    group = lab.cgroup()
+    agent = lab.agent(cgroup=group, job="job", gpu_window="0s", log_level="debug")
+    argv = ["sh", "-c", 'read go; exec "$@"', "sh", LAUNCHES / "launcher", ROUNDS]
+    waiting = lab.spawn(*argv, cgroup=group, env={"LD_LIBRARY_PATH": DRIVERS["simulated"]})
+    request = {"version": 1, "id": "late", "pids": [waiting.pid], "until_stopped": True}
+    (lab.dir / "request").write_text(json.dumps(request | {"wait": 30}))
+    (lab.dir / "request").rename(lab.data / "control/request.json")
+    agent.wait_for(lambda: f"in process {waiting.pid}" in agent.stderr, "the probes")
+    waiting.send()
+    waiting.wait()
+    agent.stop()
+    # The forked child is no target.
+    assert captured(lab) == expected(threads=2)
 
 
 def test_capture_without_libcuda_says_so_once(lab):

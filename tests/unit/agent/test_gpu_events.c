@@ -1,18 +1,12 @@
 /* The join, the window schedule and the scaling. */
 #include <math.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 
 #include "agent/gpu/join.h"
 #include "agent/gpu/pace.h"
 #include "agent/gpu/scaler.h"
 #include "agent/gpu/schedule.h"
 #include "common/clock.h"
-#include "common/macros.h"
+#include "tests/unit/unit.h"
 
 static struct pool *pool;
 static struct join *join;

@@ -1,12 +1,5 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "agent/gpu/probe_site.h"
-#include "common/macros.h"
+#include "tests/unit/unit.h"
 
 #define CODE(text) (const uint8_t *)(text), sizeof(text) - 1
 

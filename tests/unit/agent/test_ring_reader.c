@@ -1,19 +1,13 @@
 /* The test plays a workload that may write anything into its ring. */
 #include <errno.h>
 #include <fcntl.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <cmocka.h>
-
 #include "agent/rings/ring_reader.h"
-#include "common/macros.h"
+#include "tests/unit/unit.h"
 
 #define AREA_BYTES 4096
 
