@@ -1,6 +1,8 @@
 #include "agent/gpu/ledger.h"
 
-#include "common/macros.h"
+#include <inttypes.h>
+
+#include "common/log.h"
 
 static void record(void *context, const struct gpu_event *event)
 {
@@ -77,6 +79,10 @@ void ledger__settle(struct ledger *ledger, uint64_t until_ns)
 		uint64_t present_ns =
 			MAX(until_ns, ledger->accounted_ns + traced_ns) - ledger->accounted_ns;
 
+		log_debug("gpu: process %u: %" PRIu64 " launches from %" PRIu64 " to %" PRIu64
+			  " ns stand for %" PRIu64 " ns",
+			  ledger->process->pid, ledger->launches, ledger->window_start_ns,
+			  ledger->window_end_ns, present_ns);
 		record_window(ledger, EVENT_PROFILE_ONLY, (double)present_ns / (double)traced_ns);
 		scaler__release(&ledger->scaler, traced_ns, present_ns, record, ledger);
 		ledger->accounted_ns += present_ns;
