@@ -138,8 +138,11 @@ static void log_from_librdkafka(const rd_kafka_t *client UNUSED, int level, cons
 {
 	/* These also reach kafka__report_error(), which says what to do about them. */
 	bool reported = !strcmp(facility, "FAIL") || !strcmp(facility, "ERROR");
+	/* A broker that has just started says this to every producer. */
+	bool passing =
+		strstr(text, rd_kafka_err2str(RD_KAFKA_RESP_ERR_COORDINATOR_LOAD_IN_PROGRESS));
 
-	if (level <= LOG_WARNING && !reported)
+	if (level <= LOG_WARNING && !reported && !passing)
 		log_warn_limited("Kafka: %s", text);
 	else
 		log_debug("Kafka: %s: %s", facility, text);

@@ -42,7 +42,9 @@ def test_two_nodes_give_one_job_with_four_ranks(ddp):
     ranks = [ddp.profile(JOB, rank=rank) for rank in range(4)]
     for profile in ranks:
         assert profile.under("main", "train", "train_step", "Tensor.backward")
-    assert sum(profile.total for profile in ranks) == job["samples"]
+    # Importing PyTorch runs a few short helper programs, which are part of no rank.
+    assert 0.9 * job["samples"] < sum(profile.total for profile in ranks) <= job["samples"]
+    assert ddp.profile(JOB).total == job["samples"]
 
 
 def test_97_percent_of_ddp_stacks_reach_the_root(ddp):
