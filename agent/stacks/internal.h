@@ -35,10 +35,10 @@ struct stacks {
 	struct object *objects, *vdso;
 	struct image *images;
 	struct kallsyms *kallsyms;
-	size_t cache_bytes;
-	bool grown;       /* since the last trim */
-	uint64_t walks;   /* so far */
-	uint64_t layouts; /* numbers given out to address spaces */
+	size_t bytes, cache_bytes; /* what the images take up, and the limit */
+	bool has_new_images;       /* since the last trim */
+	uint64_t walks;            /* so far */
+	uint64_t layouts;          /* numbers given out to address spaces */
 	struct link_entry links[LINK_CACHE_ENTRIES];
 };
 
@@ -60,16 +60,16 @@ struct object *object__recall(struct stacks *stacks, const struct mapping *mappi
 /* Our own vDSO, which is every 64-bit process's too, held; or NULL. */
 struct object *object__vdso(struct stacks *stacks);
 
+/* The slow half of object__site(). */
+const struct site *object__learn(struct object *object, uint64_t address);
+
 /* NULL only when out of memory. Valid until stacks__trim(). */
 static inline const struct site *object__site(struct object *object, uint64_t address)
 {
 	const struct site *site = sites__find(&object->image->sites, address);
 
 	object->image->last_use = object->stacks->walks;
-	if (site)
-		return site;
-	object->stacks->grown = true;
-	return image__learn(object->image, object->file, &object->origin, address);
+	return site ? site : object__learn(object, address);
 }
 
 /* Sets a new mapping's kind, object and bias. */

@@ -44,7 +44,7 @@ static struct image *share_image(struct stacks *stacks, const struct object *obj
 			image__free(image);
 			return NULL;
 		}
-		stacks->grown = true;
+		stacks->has_new_images = true;
 	}
 	image->users++;
 	return image;
@@ -184,6 +184,21 @@ const char *object__build_id(const struct object *object)
 	return object->file->build_id;
 }
 
+static void count_growth(const struct object *object, size_t bytes_before)
+{
+	object->stacks->bytes += image__bytes(object->image) - bytes_before;
+}
+
+const struct site *object__learn(struct object *object, uint64_t address)
+{
+	size_t before = image__bytes(object->image);
+	const struct site *site =
+		image__learn(object->image, object->file, &object->origin, address);
+
+	count_growth(object, before);
+	return site;
+}
+
 int object__find_export(struct object *object, const char *name, struct symbol *out)
 {
 	return symbols__find_export(object->file, name, out);
@@ -191,22 +206,25 @@ int object__find_export(struct object *object, const char *name, struct symbol *
 
 int object__find_symbol(struct object *object, const char *name, struct symbol *out)
 {
+	size_t before = image__bytes(object->image);
 	const struct symbols *symbols;
 
 	if (!object__find_export(object, name, out))
 		return 0;
-	object->stacks->grown = true;
 	symbols = image__symbols(object->image, object->file, &object->origin);
+	count_growth(object, before);
 	return symbols ? symbols__find(symbols, object->file, name, out) : -ENOENT;
 }
 
 int object__find_function(struct object *object, uint64_t address, struct symbol *out)
 {
+	size_t before = image__bytes(object->image);
 	struct range range;
+	int err = image__function(object->image, object->file, &object->origin, address, &range);
 
-	object->stacks->grown = true;
-	if (image__function(object->image, object->file, &object->origin, address, &range))
-		return -ENOENT;
+	count_growth(object, before);
+	if (err)
+		return err;
 	*out = (struct symbol){ range.start, range.end - range.start };
 	return 0;
 }

@@ -39,11 +39,7 @@ const struct frame *stacks__kernel_frame(struct stacks *stacks, uint64_t address
 
 size_t stacks__bytes(const struct stacks *stacks)
 {
-	size_t bytes = 0;
-
-	for (const struct image *image = stacks->images; image; image = image->hh.next)
-		bytes += image__bytes(image);
-	return bytes;
+	return stacks->bytes;
 }
 
 static int compare_use(const struct image *a, const struct image *b)
@@ -54,22 +50,22 @@ static int compare_use(const struct image *a, const struct image *b)
 void stacks__trim(struct stacks *stacks)
 {
 	struct image *image, *next;
-	size_t bytes, idle = 0;
+	size_t idle = 0;
 
-	if (!stacks->grown)
+	if (stacks->bytes <= stacks->cache_bytes && !stacks->has_new_images)
 		return;
-	stacks->grown = false;
-	bytes = stacks__bytes(stacks);
+	stacks->has_new_images = false;
 	for (image = stacks->images; image; image = image->hh.next)
 		idle += !image->users;
-	if (bytes <= stacks->cache_bytes && idle <= MAX_IDLE_IMAGES)
+	if (stacks->bytes <= stacks->cache_bytes && idle <= MAX_IDLE_IMAGES)
 		return;
 
 	HASH_SORT(stacks->images, compare_use);
 	HASH_ITER(hh, stacks->images, image, next) {
-		if (bytes <= stacks->cache_bytes && (image->users || idle <= MAX_IDLE_IMAGES))
+		if (stacks->bytes <= stacks->cache_bytes &&
+		    (image->users || idle <= MAX_IDLE_IMAGES))
 			continue;
-		bytes -= image__bytes(image);
+		stacks->bytes -= image__bytes(image);
 		if (image->users) {
 			image__forget(image);
 			continue;

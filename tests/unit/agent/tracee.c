@@ -18,7 +18,7 @@
 #define RED_ZONE_BYTES 128
 #define PAGE_BYTES 4096
 #define LONGEST_INSTRUCTION 15
-#define LONGEST_PUSH 2 /* of a register, which may hold an old return address */
+#define LONGEST_PUSH 4 /* a push or a subtraction may expose an old return address */
 #define EXIT_NO_PTRACE 77
 
 /* The true call stack: each return address, and where on the stack it is. */
@@ -245,8 +245,8 @@ static bool step(struct tracee *tracee, struct shadow *shadow)
 		shadow->depth--;
 	if (deliver)
 		shadow_push(shadow, old_pc, old_sp - sizeof(top));
-	if (deliver || (sp == old_sp - sizeof(top) && top - old_pc <= LONGEST_INSTRUCTION &&
-			pc - old_pc > LONGEST_PUSH))
+	if (deliver || (sp == old_sp - sizeof(top) && top > old_pc &&
+			top - old_pc <= LONGEST_INSTRUCTION && pc - old_pc > LONGEST_PUSH))
 		shadow_push(shadow, top, sp);
 	return info.si_code != SI_KERNEL;
 }
