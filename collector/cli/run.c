@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "collector/cli/commands.h"
@@ -128,17 +129,23 @@ static int set_environment(struct run *run)
 
 static int start_agent(struct run *run)
 {
-	char pid[16], hz[24];
+	char pid[16], hz[24], started[24], capture_id[48];
+	time_t now = time(NULL);
+	struct tm local;
 	/* clang-format off */
 	const char *const arguments[] = {
 		"--data", run->dir, "--job", run->job, "--pid", pid, "--hz", hz,
 		/* To see the first launch, it probes the driver that the program will load. */
-		run->capture ? "--capture" : NULL, "--gpu-file", run->program, NULL,
+		run->capture ? "--capture" : NULL, "--gpu-file", run->program,
+		"--capture-id", capture_id, NULL,
 	};
 	/* clang-format on */
 
 	snprintf(pid, sizeof(pid), "%d", run->workload.pid);
 	snprintf(hz, sizeof(hz), "%" PRId64, run->hz);
+	/* Runs that share a job each have a capture of their own. */
+	strftime(started, sizeof(started), "%Y%m%d-%H%M%S", localtime_r(&now, &local));
+	snprintf(capture_id, sizeof(capture_id), "run-%s-%s", started, pid);
 	return service__start(&run->agent, arguments, run->services_lock_fd);
 }
 
