@@ -16,6 +16,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "agent/gpu/probe_link.h"
 #include "agent/kernel/ticker.h"
 #include "common/log.h"
 
@@ -171,6 +172,7 @@ static struct finding check_uprobes(void)
 			    "no uprobes, so launches have no stacks");
 	btf = btf__parse(KERNEL_BTF, NULL);
 	multi = btf && btf__find_by_name_kind(btf, "bpf_uprobe_multi_link", BTF_KIND_STRUCT) > 0;
+	multi = multi && (geteuid() || prober__has_multi_links()); /* only root can try one */
 	btf__free(btf);
 	if (!multi)
 		return find(VERDICT_WARNING, "use Linux 6.6 or newer",

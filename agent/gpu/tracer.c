@@ -44,7 +44,6 @@ struct tracer {
 	enum source source;
 	struct gpu_capture capture;
 	uint64_t start_ns, end_ns; /* of the latest window or capture */
-	uint64_t exit_ns;
 	uint32_t trap_ns;
 };
 
@@ -121,8 +120,9 @@ static Wire__GpuDetail detail_of(const struct tracer *tracer)
 /* ---- Always-on windows ---- */
 
 /* Hands the ledger the window's real extent. A library's session may outlast the phase. */
-static void close_window(struct tracer *tracer, uint64_t now_ns)
+static void close_window(struct tracer *tracer, uint64_t time_ns)
 {
+	uint64_t now_ns = tracer->process->ended_ns ?: time_ns;
 	struct library_session traced = { tracer->start_ns, MIN(tracer->end_ns, now_ns) };
 
 	if (tracer->source == SOURCE_LIBRARY) {
@@ -190,7 +190,8 @@ static void steer_window(struct tracer *tracer, uint64_t now_ns)
 static void cover(struct tracer *tracer, uint64_t now_ns)
 {
 	if (tracer->phase == PHASE_CAPTURE && tracer->has_driver)
-		ledger__cover(&tracer->ledger, now_ns, detail_of(tracer));
+		ledger__cover(&tracer->ledger, tracer->process->ended_ns ?: now_ns,
+			      detail_of(tracer));
 }
 
 static void capture_with_probes(struct tracer *tracer)
@@ -289,7 +290,9 @@ bool tracer__add_file(struct tracer *tracer, struct object *object, enum probe_l
 		return is_new;
 	if (mapped && !tracer->has_driver) {
 		tracer->has_driver = true;
-		tracer->ledger.accounted_ns = clock__monotonic_ns();
+		tracer->ledger.accounted_ns =
+			MAX(tracer->process->mapped_ns ?: clock__monotonic_ns(),
+			    tracer->host->drivers_probed ? 0 : tracer->start_ns);
 	}
 	if (is_new && tracer->phase == PHASE_CAPTURE && tracer->source == SOURCE_PROBES)
 		capture_with_probes(tracer);
@@ -400,10 +403,8 @@ uint64_t tracer__tick(struct tracer *tracer, uint64_t now_ns)
 {
 	uint64_t next_ns = LOOP_NEVER;
 
-	if (tracer->process->exited) {
-		tracer->exit_ns = tracer->exit_ns ?: now_ns;
+	if (tracer->process->exited)
 		return LOOP_NEVER;
-	}
 	if (now_ns >= tracer->search_ns)
 		search_for_ring(tracer, now_ns);
 	if (!tracer__is_quiet(tracer) || (tracer->library && tracer->phase == PHASE_CAPTURE))
@@ -422,7 +423,7 @@ uint64_t tracer__tick(struct tracer *tracer, uint64_t now_ns)
 
 void tracer__flush(struct tracer *tracer, uint64_t now_ns)
 {
-	cover(tracer, tracer->exit_ns ?: now_ns);
+	cover(tracer, now_ns);
 	if (tracer->probed_late)
 		lose(tracer, LOSS_LAUNCHES_UNPROBED, LOSS_UNKNOWN);
 	tracer->probed_late = false;
@@ -431,7 +432,7 @@ void tracer__flush(struct tracer *tracer, uint64_t now_ns)
 /* Records what is left of the program that the process has been running. */
 static void end_program(struct tracer *tracer, bool gone)
 {
-	uint64_t now_ns = tracer->exit_ns ?: clock__monotonic_ns();
+	uint64_t now_ns = tracer->process->ended_ns ?: clock__monotonic_ns();
 
 	if (tracer->library) {
 		library__drain(tracer->library);

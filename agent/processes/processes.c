@@ -218,6 +218,7 @@ static void on_mapping(void *context, const struct record_header *header, size_t
 		return;
 	}
 	join_path(record, path);
+	target.entry->process.mapped_ns = header->time_ns;
 	announce_mapping(&target, address_space__add(target.entry->process.space, &mapping));
 }
 
@@ -245,8 +246,10 @@ static void on_process_exit(void *context, const struct record_header *header, s
 {
 	struct entry *entry = find(context, header->pid);
 
-	if (entry)
-		mark_exited(context, entry);
+	if (!entry)
+		return;
+	entry->process.ended_ns = header->time_ns;
+	mark_exited(context, entry);
 }
 
 struct processes *processes__new(const struct processes_options *options)

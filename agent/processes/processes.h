@@ -30,6 +30,8 @@ struct process {
 	const char *command_line;      /* arguments joined by spaces; never NULL */
 	struct address_space *space;   /* never NULL; emptied at exec */
 	bool exited;                   /* it lingers while its records may still arrive */
+	/* From the kernel's records, which may be read late; 0 without one. */
+	uint64_t mapped_ns, ended_ns; /* of its latest mapping, and of its exit */
 	void *slots[PROCESS_SLOT_COUNT];
 };
 

@@ -145,7 +145,7 @@ def test_requested_capture_times_the_device_of_a_running_process(lab):
     request = {"version": 1, "id": "now", "job": "job", "until_stopped": True, "with_stack": True}
     (lab.dir / "request").write_text(json.dumps(request))
     (lab.dir / "request").rename(lab.data / "control/request.json")
-    wait_until(lambda: lab.profile("job", type="gpu", missing_ok=True), "device time")
+    wait_until(lambda: lab.profile("job", type="gpu", missing_ok=True).at(GEMM), "device time")
     agent.stop()
     workload.kill()
 
