@@ -144,6 +144,7 @@ void codes__age(struct codes *codes, uint64_t now_ns)
 		if (code->age <= RETRACT_AGE)
 			continue;
 		codes->bytes -= code->bytes;
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow the links */
 		HASH_DEL(codes->by_id, code);
 		free_code(code);
 	}

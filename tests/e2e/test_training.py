@@ -2,8 +2,8 @@
 
 import math
 import re
-import signal
 import resource
+import signal
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple

@@ -158,8 +158,8 @@ static void a_change_in_any_character_of_a_name_is_seen(void **state)
 	char name[PYTHON_MAX_TEXT_BYTES + 1] = "";
 
 	for (size_t length = 1; length <= PYTHON_MAX_TEXT_BYTES; length++) {
-		for (char last = 'a'; last <= 'b'; last++) {
-			name[length - 1] = last;
+		for (int last = 'a'; last <= 'b'; last++) {
+			name[length - 1] = (char)last;
 			write_str(world, world->name, name);
 			assert_string_equal(walk_to_leaf(world)->name, name);
 		}
