@@ -202,7 +202,7 @@ def test_another_build_gives_native_frames_and_one_notice(lab, python):
         lab.run(python, "-c", SPINNER.replace("0.2", "0.1"), cgroup=cgroup)
     agent.stop()
     lab.ingest()
-    profile = lab.profile("other")
+    profile = lab.profile("other").thread("python3")  # before its exec, it is a copy of pytest
     assert profile.under("_PyEval_EvalFrameDefault")
     assert not profile.under(PYTHON_FRAME)
     assert agent.stderr.count("native frames only") == 1
