@@ -74,13 +74,19 @@ static struct launch *find(const struct join *join, uint64_t correlation)
 	return launch;
 }
 
-static void forget(struct join *join, struct launch *launch)
+static void free_launch(struct launch *launch)
 {
-	HASH_DEL(join->launches, launch);
 	pool__drop(launch->thread);
 	pool__drop(launch->action);
 	pool__drop(launch->stack);
 	free(launch);
+}
+
+static void forget(struct join *join, struct launch *launch)
+{
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow uthash's lists */
+	HASH_DEL(join->launches, launch);
+	free_launch(launch);
 }
 
 /* A launch that was handed on is over: the same id again is a new one. NULL when out of memory. */
@@ -207,11 +213,16 @@ void join__add_work(struct join *join, uint32_t id, const struct event *work, ui
 
 void join__release(struct join *join, uint64_t now_ns, bool all)
 {
+	struct launch *launch, *next;
+
 	while (join->waiting && (all || now_ns >= join->waiting->since_ns + JOIN_PATIENCE_NS ||
 				 is_complete(find(join, join->waiting->item.event.correlation))))
 		release_oldest(join);
-	while (join->launches && now_ns >= join->launches->first_seen_ns + MEMORY_NS)
-		forget(join, join->launches);
+	HASH_ITER(hh, join->launches, launch, next) {
+		if (now_ns < launch->first_seen_ns + MEMORY_NS)
+			break;
+		forget(join, launch);
+	}
 }
 
 bool join__is_waiting(const struct join *join)
@@ -225,7 +236,6 @@ void join__free(struct join *join)
 		return;
 	while (join->waiting)
 		remove_oldest(join);
-	while (join->launches)
-		forget(join, join->launches);
+	HASH_RELEASE_ALL(join->launches, free_launch);
 	free(join);
 }

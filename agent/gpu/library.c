@@ -355,9 +355,32 @@ struct library_session library__session(const struct library *library)
 	return library->session;
 }
 
+static bool is_in(const struct frame *frame, const char *prefix)
+{
+	return frame->library && !strncmp(frame->library, prefix, strlen(prefix));
+}
+
+/* Cuts our callback and the way to it, so that the leaf is the driver's entry, as with probes. */
+static const struct stack *cut_callback(struct pool *pool, const struct stack *stack)
+{
+	uint32_t leaf = 0;
+
+	if (!stack)
+		return NULL;
+	for (uint32_t i = 0; i < stack->count; i++) {
+		if (is_in(stack->frames[i], "libcuda.so"))
+			leaf = i;
+		else if (!is_in(stack->frames[i], "libcupti.so") &&
+			 !is_in(stack->frames[i], "liblockstep.so"))
+			break;
+	}
+	return pool__stack(pool, stack->frames + leaf, stack->count - leaf, stack->truncated);
+}
+
 void library__add_stack(struct library *library, uint32_t correlation, const struct resolved *hit,
 			uint32_t cost_ns)
 {
-	join__add_stack(library->join, correlation, hit->thread, hit->stack, cost_ns,
+	join__add_stack(library->join, correlation, hit->thread,
+			cut_callback(library->options.pool, hit->stack), cost_ns,
 			clock__monotonic_ns());
 }

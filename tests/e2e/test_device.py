@@ -105,6 +105,7 @@ def test_gpu_profile_shows_device_time_by_python_line(captured):
     profile = captured.profile("job", type="gpu")
     assert profile.under(line_of("forward", "30_000")).at(GEMM).total == 30 * STEPS
     assert profile.under(line_of("backward", "90_000")).at(GEMM).total == 90 * STEPS
+    assert not profile.under(re.compile("lockstep_launch_probe|libcupti"))
     batch = profile.under("load_batch")
     assert batch.at("Memcpy HtoD (Pinned -> Device)").total == 7 * STEPS
     assert batch.at("Memset (Device)").total == 2 * STEPS
