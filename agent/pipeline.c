@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "agent/control/gpu_source.h"
+#include "agent/marks/marks.h"
 #include "agent/options.h"
 #include "agent/processes/samples.h"
 #include "agent/python/python.h"
@@ -25,6 +26,7 @@ struct pipeline {
 	struct pipeline_parts parts;
 	struct shipper *shipper;
 	struct samples *samples;
+	struct marks *marks;
 	struct control *control;
 	int signal_fd;
 	bool stopping, records_lost;
@@ -143,6 +145,8 @@ static int make_modules(struct pipeline *pipeline)
 
 	pipeline->samples = samples__new(parts, (unsigned int)options->hz);
 	if (!pipeline->samples)
+		return out_of_memory();
+	if (marks__new(parts, pipeline->control, &pipeline->marks))
 		return out_of_memory();
 	if (gpu__new(parts, &options->gpu, &pipeline->parts.gpu))
 		return -ENOMEM;
@@ -305,6 +309,7 @@ void pipeline__free(struct pipeline *pipeline)
 		processes__remove_all(parts->processes);
 	gpu__free(parts->gpu);
 	control__free(pipeline->control);
+	marks__free(pipeline->marks);
 	samples__free(pipeline->samples);
 	resolver__free(parts->resolver);
 	python__free(parts->python);

@@ -31,7 +31,11 @@
 	X(GPU_NAMES_DROPPED, "gpu_names_dropped", "kernels lack a name because the name table was full") \
 	X(CUPTI_RECORDS_DROPPED, "cupti_records_dropped", "device records were dropped by CUPTI") \
 	/* Marks */ \
-	X(MARKS_DROPPED, "marks_dropped", "steps or actions were dropped because a ring was full") \
+	X(MARKS_DROPPED, "marks_dropped", "steps or actions were dropped because a ring was full, or too many were open") \
+	X(MARKS_SUMMED, "marks_summed", "steps or actions found a ring full: they are counted, but tag no samples and are in no trace") \
+	X(MARKS_DAMAGED, "marks_damaged", "steps or actions were damaged or left unfinished") \
+	X(ACTION_NAMES_DROPPED, "action_names_dropped", "actions lack a name because the name table was full") \
+	X(OPERATORS_DROPPED, "operators_dropped", "operators from torch.profiler could not be sent to the agent") \
 	/* Recording and shipping */ \
 	X(EVENTS_DROPPED, "events_dropped", "events were dropped for lack of memory") \
 	X(MESSAGES_DAMAGED, "messages_damaged", "messages were torn or damaged in the spool") \

@@ -100,6 +100,18 @@ static void record(void *context, struct capture *c)
 	session__take_turn(c->session, ctl->history, ctl->now_ns);
 }
 
+static void close_capture(struct control *ctl, struct capture *c)
+{
+	vector__each(member, &c->members) {
+		struct process *process = process_of(ctl, member);
+
+		vector__each(source, &ctl->sources)
+			if (process && c->request->type == REQUEST_START && source->close)
+				source->close(source->context, process, c);
+	}
+	session__finish(c->session);
+}
+
 static bool finish(void *context, struct capture *c, bool force)
 {
 	struct control *ctl = context;
@@ -116,7 +128,7 @@ static bool finish(void *context, struct capture *c, bool force)
 		}
 	}
 	if (settled || force)
-		session__finish(c->session);
+		close_capture(ctl, c);
 	return settled || force;
 }
 
@@ -349,6 +361,13 @@ void control__finish(struct control *ctl)
 	read_clock(ctl);
 	machine__shut_down(ctl->machine);
 	announcer__beat(&ctl->announcer, ctl->roster, true);
+}
+
+const struct capture *control__capture_of(const struct process *process)
+{
+	const struct roster_entry *entry = process->slots[PROCESS_SLOT_CAPTURES];
+
+	return entry ? entry->detail : NULL;
 }
 
 void control__enter(struct control *ctl, struct process *process, struct request *request,

@@ -22,6 +22,8 @@ struct capture_source {
 	/* Give the recorder a KIND_THREAD event for each of the process's threads, now. */
 	void (*dump)(void *context, struct process *process);
 	void *context;
+	/* Called once, after every source has settled and just before the recording ends. */
+	void (*close)(void *context, struct process *process, struct capture *capture);
 };
 
 /* What these point to must outlive the control. */
@@ -44,6 +46,9 @@ int control__add_source(struct control *control, const struct capture_source *so
 int control__connect(struct control *control);
 /* After the last events: closes the captures and says that the node is leaving. */
 void control__finish(struct control *control);
+
+/* The capture whose detail is on for the process, or NULL. Do not keep it. */
+const struct capture *control__capture_of(const struct process *process);
 
 /* A process's own start and stop, as machine__enter() and machine__leave(). */
 void control__enter(struct control *control, struct process *process, struct request *request,

@@ -117,6 +117,14 @@ struct ring_header *writer__header(const struct writer *writer)
 	return writer->header;
 }
 
+void *writer__map_executable(const struct writer *writer)
+{
+	void *page =
+		mmap(NULL, RING_HEADER_BYTES, PROT_READ | PROT_EXEC, MAP_PRIVATE, writer->fd, 0);
+
+	return page == MAP_FAILED ? NULL : page;
+}
+
 void writer__count(struct writer *writer, unsigned int counter, uint64_t amount)
 {
 	if (amount)

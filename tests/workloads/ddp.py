@@ -14,6 +14,8 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
+import lockstep
+
 VOCABULARY, WIDTH, TOKENS, BATCH = 512, 128, 64, 8
 
 
@@ -57,6 +59,7 @@ def train(options, device):
         record = {"step": step, "start_ns": start_ns, "end_ns": time.time_ns(), "loss": loss}
         if not options.quiet:
             print(json.dumps(record), flush=True)
+        lockstep.step()
         step += 1
 
 

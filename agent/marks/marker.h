@@ -1,0 +1,32 @@
+/* marker.h - one process with a marks ring, and its part in captures. Main thread only. */
+#ifndef LOCKSTEP_MARKS_MARKER_H
+#define LOCKSTEP_MARKS_MARKER_H
+
+#include "agent/control/control.h"
+#include "agent/marks/feed.h"
+
+struct marker {
+	struct process *process;
+	struct ring_reader *ring; /* NULL until it is found */
+	struct feed feed;
+	const struct subject *subject; /* held; the one that the library has been told about */
+	uint64_t job_hash;
+	char capture_id[LOCKSTEP_CAPTURE_ID_BYTES]; /* of its own capture, or "" */
+	uint32_t heard;
+
+	/* These belong to marks.c. */
+	uint64_t search_ns, search_gap_ns;
+	struct marker *prev, *next;
+};
+
+/* Tells the library who it is and what its capture wants, and renews the lease. */
+void marker__brief(struct marker *marker, uint64_t now_ns);
+/* Passes on the starts and stops that the feed has read. */
+void marker__obey(struct marker *marker, struct control *control);
+
+/* Whether the capture has all the operators that it will get from this process. */
+bool marker__is_settled(struct marker *marker, const struct capture *capture);
+/* Adds its last events and warnings to the capture. `marker` is NULL for a process without one. */
+void marker__close(struct marker *marker, const struct process *process, struct capture *capture);
+
+#endif
