@@ -382,6 +382,15 @@ void control__enter(struct control *ctl, struct process *process, struct request
 	}
 	roster__describe(ctl->roster, entry, &candidate);
 	machine__enter(ctl->machine, request, &candidate, time_ns);
+	/* Operators and metadata may follow before the next turn, and the history keeps neither. */
+	for (struct capture *c = machine__captures(ctl->machine); c; c = c->next) {
+		const struct member *member = capture__member(c, process->pid);
+
+		if (c->origin != ORIGIN_PROCESS || !member || member->caught_up)
+			continue;
+		capture__advance(c, ctl->now_ns);
+		record(ctl, c);
+	}
 }
 
 void control__leave(struct control *ctl, struct process *process, const char *id, uint64_t time_ns)

@@ -12,6 +12,7 @@ OLDEST_VERSION(dlopen);
 OLDEST_VERSION(dlsym);
 OLDEST_VERSION(pthread_create);
 OLDEST_VERSION(pthread_detach);
+OLDEST_VERSION(pthread_mutex_trylock);
 OLDEST_VERSION(pthread_sigmask);
 
 #endif

@@ -9,8 +9,8 @@
 #include "agent/inject/system.h"
 #include "common/macros.h"
 
-#define DATA_BYTES (2 << 20)
-#define NAMES_BYTES (1 << 20)
+#define DATA_BYTES (1 << 20)
+#define NAMES_BYTES (256 << 10)
 #define PIECE_BYTES 1024
 #define MAX_SUM_PROBES 32
 /* Under `lockstep run` an agent is there, and a short program must not end before it is seen. */

@@ -106,6 +106,21 @@ static void inject_library(void)
 	}
 }
 
+/* For the in-process API. LOCKSTEP_RUN says that an agent is there, and tells runs apart. */
+static void offer_library(const struct run *run)
+{
+	char path[PATH_MAX];
+
+	if (!programs__find_library(path)) {
+		setenv("LOCKSTEP_LIBRARY", path, 0);
+		setenv("NVTX_INJECTION64_PATH", path, 0);
+	}
+	if (realpath(run->dir, path))
+		setenv("LOCKSTEP_RUN_DATA", path, 1);
+	snprintf(path, sizeof(path), "%lld-%d", (long long)time(NULL), getpid());
+	setenv("LOCKSTEP_RUN", path, 1);
+}
+
 static int set_environment(struct run *run)
 {
 	const char *inherited = getenv("LOCKSTEP_JOB");
@@ -118,6 +133,7 @@ static int set_environment(struct run *run)
 		run->job = run->chosen_name;
 	}
 	inject_library();
+	offer_library(run);
 	setenv("LOCKSTEP_JOB", run->job, 1);
 	setenv("LOCKSTEP_GPU_MODE", "sampled", 0);
 	if (run->capture)

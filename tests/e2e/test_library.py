@@ -78,7 +78,8 @@ def test_needs_only_an_old_libc_and_exports_two_symbols(lab):
     assert needed <= {"libc", "libdl", "libpthread", "ld"}
     assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", read("nm", "-D")))) <= 28
     exported = read("nm", "-D", "--defined-only").split()[2::3]
-    assert exported == ["InitializeInjection", "lockstep_launch_probe"]
+    assert {"InitializeInjection", "lockstep_launch_probe"} <= set(exported)
+    assert all(re.match("InitializeInjection|lockstep_|ncclProfiler_v", n) for n in exported)
 
 
 @pytest.mark.parametrize("version", [18, 28, 130001, 130200])

@@ -9,11 +9,13 @@ import os
 import select
 import sys
 import time
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
 from torch import nn
 
+sys.path.append(str(Path(__file__).resolve().parents[2] / "agent/inject/python"))
 import lockstep
 
 VOCABULARY, WIDTH, TOKENS, BATCH = 512, 128, 64, 8

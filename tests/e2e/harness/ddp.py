@@ -5,12 +5,15 @@ torchrun itself would listen on every interface. These ranks meet through a file
 
 import json
 
-from .paths import PYTHON, WORKLOADS
+from .paths import BUILD, PYTHON, WORKLOADS
 from .waiting import wait_until
 
 
 class DdpJob:
-    """Starts `ranks_per_node` ranks in each cgroup. They train until stop()."""
+    """Starts `ranks_per_node` ranks in each cgroup. They train until stop().
+
+    They mark their steps, unless `env` has None for LOCKSTEP_LIBRARY.
+    """
 
     def __init__(self, lab, name, cgroups, *arguments, ranks_per_node=2, env=None):
         self.name = name
@@ -28,6 +31,7 @@ class DdpJob:
                     "LOCAL_WORLD_SIZE": ranks_per_node,
                     "OMP_NUM_THREADS": 1,
                     "GLOO_SOCKET_IFNAME": "lo",
+                    "LOCKSTEP_LIBRARY": BUILD / "lib/liblockstep.so",
                 }
                 self.ranks.append(lab.spawn(*command, cgroup=cgroup, env=variables | (env or {})))
 
