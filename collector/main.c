@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "collector/client/client.h"
+#include "collector/coordination/coordinator.h"
 #include "collector/http/server.h"
 #include "collector/ingest/kafka_source.h"
 #include "collector/ingest/spool_source.h"
@@ -15,7 +16,6 @@
 #include "common/clock.h"
 #include "common/log.h"
 
-#define TICK_MS 1000
 #define RETRY_MS 2000
 #define LOCK_WAIT_NS (2 * NS_PER_S) /* for a predecessor that is just ending */
 #define FAREWELL_S 2
@@ -24,6 +24,7 @@ struct settings {
 	struct api_services services;
 	struct kafka_source_options source;
 	struct server_options server;
+	struct coordinator_options coordinator;
 	int64_t ready_fd;
 	enum log_level log_level;
 };
@@ -32,6 +33,7 @@ struct collector {
 	struct settings settings;
 	int signal_fd, lock_fd;
 	struct ingest ingest;
+	struct coordinator *coordinator;
 	struct source *source;
 	struct server *server;
 };
@@ -51,6 +53,9 @@ static const struct option_row rows[] = {
 	{ "request-timeout", OPTION_DURATION, FIELD(server.request_timeout_ns), "TIME", "10s",
 	  "Hang up if a request takes longer to arrive", .min = NS_PER_S / 10,
 	  .max = 100 * NS_PER_S },
+	{ "answer-timeout", OPTION_DURATION, FIELD(coordinator.patience_ns), "TIME", "10s",
+	  "Close a capture as partial when a node is this late", .min = NS_PER_S / 10,
+	  .max = 3600 * NS_PER_S },
 	{ "group", OPTION_STRING, FIELD(source.group), "NAME",
 	  .help = "Kafka consumer group (default PREFIX-collector)" },
 	{ "partitions", OPTION_INTEGER, FIELD(source.partitions), "N", "8",
@@ -83,6 +88,8 @@ static bool parse_settings(struct settings *settings, int argc, char **argv, int
 	log__set_level(settings->log_level);
 	settings->services.data_dir = client__data_dir(settings->services.data_dir);
 	settings->server.services = &settings->services;
+	settings->coordinator.data_dir = settings->services.data_dir;
+	settings->coordinator.kafka = &settings->source.kafka;
 	settings->server.route = api__route;
 	*status = EXIT_USAGE;
 	return !kafka__check_options(&settings->source.kafka);
@@ -134,6 +141,7 @@ static int start(struct collector *c)
 
 	err = err ?: claim_directory(c, dir);
 	err = err ?: store__open(dir, STORE_WRITE, &c->ingest.store);
+	err = err ?: coordinator__new(&settings->coordinator, &c->ingest, &c->coordinator);
 	err = err ?: server__start(&settings->server, &c->server);
 	if (err)
 		return err;
@@ -156,7 +164,9 @@ static int start(struct collector *c)
 
 static int serve(struct collector *c)
 {
-	struct pollfd fds[] = { { c->signal_fd, POLLIN, 0 }, { c->source->fd, POLLIN, 0 } };
+	struct pollfd fds[] = { { c->signal_fd, POLLIN, 0 },
+				{ c->source->fd, POLLIN, 0 },
+				{ coordinator__fd(c->coordinator), POLLIN, 0 } };
 
 	while (!fds[0].revents) {
 		int result = c->source->pump(c->source);
@@ -165,7 +175,9 @@ static int serve(struct collector *c)
 			return result;
 		server__tick(c->server);
 		if (result >= 0) {
-			poll(fds, ARRAY_SIZE(fds), result ? 0 : TICK_MS);
+			int idle_ms = coordinator__tick(c->coordinator, !result);
+
+			poll(fds, ARRAY_SIZE(fds), result ? 0 : idle_ms);
 			continue;
 		}
 		log_warn_limited(
@@ -189,6 +201,7 @@ static void stop(struct collector *c)
 	/* The data is safe. A broker that hangs, or a long export, is not worth waiting for. */
 	signal(SIGALRM, leave_now);
 	alarm(FAREWELL_S);
+	coordinator__free(c->coordinator);
 	if (c->source)
 		c->source->close(c->source);
 	server__free(c->server);

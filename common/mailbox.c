@@ -39,7 +39,8 @@ int mailbox__post(const char *data_dir, const void *text, size_t bytes)
 		return dir_fd;
 	snprintf(name, sizeof(name), "%020" PRIu64 "-%d.json", clock__unix_ns(), gettid());
 	snprintf(draft, sizeof(draft), "%s.part", name);
-	fd = openat(dir_fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	/* The folder keeps others out, and its owner must be able to read what root posts. */
+	fd = openat(dir_fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
 	errno = fd < 0 ? errno : ENOSPC; /* what a short write means */
 	if (fd < 0 || write(fd, text, bytes) != (ssize_t)bytes ||
 	    renameat(dir_fd, draft, dir_fd, name)) {

@@ -229,7 +229,11 @@ static int read_fields(struct request *r, struct request_error *error)
 			f++;
 		if (f == fields + ARRAY_SIZE(fields))
 			return refuse(error, "the field \"%.64s\" is unknown", key);
-		if (!json_is_null(value) && !read_field(value, f, (char *)r + f->offset))
+		/* A sample may have found no node. */
+		if (r->type == REQUEST_ASSIGN && f->offset == AT(nodes) && json_is_array(value) &&
+		    !json_array_size(value))
+			r->nodes = value;
+		else if (!json_is_null(value) && !read_field(value, f, (char *)r + f->offset))
 			return refuse_value(f, error);
 	}
 	return 0;

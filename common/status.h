@@ -8,6 +8,8 @@
 
 #define STATUS_VERSION 1
 #define STATUS_HEARTBEAT_NS (10 * NS_PER_S)
+/* A status stays small whatever was targeted. Ranks are listed first. */
+#define STATUS_MAX_PROCESSES 256
 
 /* A capture's state on one node, in the order in which it passes through them. */
 enum capture_state {

@@ -1,12 +1,10 @@
 #include "agent/captures/report.h"
 
-/* A node's status stays small whatever was targeted. Ranks are listed first. */
-#define MAX_PROCESSES 256
-
 static void list_members(const struct capture *c, bool ranks, json_t *list)
 {
 	vector__each(m, &c->members) {
-		if ((m->rank >= 0 && !m->helper) != ranks || json_array_size(list) >= MAX_PROCESSES)
+		if ((m->rank >= 0 && !m->helper) != ranks ||
+		    json_array_size(list) >= STATUS_MAX_PROCESSES)
 			continue;
 		json_array_append_new(
 			list, json_pack("{s:I, s:s, s:o*, s:o*}", "pid", (json_int_t)m->pid, "job",

@@ -24,11 +24,13 @@ struct inbox {
  */
 static int follow_topic(struct inbox *inbox, const struct kafka_options *kafka)
 {
-	static const char *const defaults[] = {
-		"fetch.wait.max.ms=10000",      "queued.max.messages.kbytes=1024",
-		"auto.offset.reset=earliest",   "enable.auto.commit=false",
-		"socket.keepalive.enable=true", NULL
-	};
+	static const char *const defaults[] = { "fetch.wait.max.ms=10000",
+						"queued.max.messages.kbytes=1024",
+						"auto.offset.reset=earliest",
+						"enable.auto.commit=false",
+						"socket.keepalive.enable=true",
+						/* The topic appears with the first collector. */
+						"topic.metadata.refresh.interval.ms=10000", NULL };
 	static const uint64_t one = 1;
 	char name[KAFKA_TOPIC_BYTES];
 	rd_kafka_conf_t *conf;

@@ -47,11 +47,11 @@ static json_t *describe_captures(const struct store_job *job)
 
 	vector__each(capture, &job->captures)
 		append(&captures,
-		       json_pack("{ss sI sI sI sI sb}", "id", capture->id, "start_ns",
+		       json_pack("{ss sI sI sI sI sb sb}", "id", capture->id, "start_ns",
 				 (json_int_t)capture->start_ns, "end_ns",
 				 (json_int_t)capture->end_ns, "events", (json_int_t)capture->events,
 				 "nodes", (json_int_t)capture->nodes, "complete",
-				 capture->complete_nodes == capture->nodes));
+				 capture->complete_nodes == capture->nodes, "dump", capture->dump));
 	return captures;
 }
 

@@ -3,6 +3,7 @@
 
 #include "collector/api/api.h"
 #include "collector/api/jobs.h"
+#include "collector/coordination/capture_routes.h"
 #include "collector/export/profile_routes.h"
 #include "collector/export/trace_routes.h"
 
@@ -12,9 +13,13 @@ static const struct api_route routes[] = {
 	{ "GET", "/api/v1/health", API_RIGHT_READ, api__health },
 	{ "GET", "/api/v1/profile", API_RIGHT_READ, api__profile },
 	{ "GET", "/api/v1/diff", API_RIGHT_READ, api__diff },
-	{ "GET", "/api/v1/trace", API_RIGHT_READ, api__trace },
+	{ "GET", "/api/v1/trace", API_RIGHT_READ, api__coordinated_trace },
 	{ "GET", "/api/v1/trace/summary", API_RIGHT_READ, api__trace_summary },
 	{ "GET", "/api/v1/stacks", API_RIGHT_READ, api__stacks },
+	{ "POST", "/api/v1/captures", API_RIGHT_CAPTURE, api__submit },
+	{ "GET", "/api/v1/captures", API_RIGHT_READ, api__captures },
+	{ "GET", "/api/v1/capture", API_RIGHT_READ, api__capture },
+	{ "GET", "/api/v1/nodes", API_RIGHT_READ, api__nodes },
 };
 
 const struct api_route *api__route(struct api_call *call, const char *method)

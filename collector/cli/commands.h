@@ -11,5 +11,8 @@ int command__doctor(int argc, char **argv);
 int command__profile(int argc, char **argv);
 int command__diff(int argc, char **argv);
 int command__trace(int argc, char **argv);
+int command__capture(int argc, char **argv);
+int command__stop(int argc, char **argv);
+int command__stacks(int argc, char **argv);
 
 #endif

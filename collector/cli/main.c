@@ -16,6 +16,9 @@ static const struct command {
 	{ "jobs", command__jobs, "List the jobs that have data" },
 	{ "profile", command__profile, "Show where a job's time goes" },
 	{ "diff", command__diff, "Compare two jobs, ranks or time ranges" },
+	{ "capture", command__capture, "Record a timeline of a running job" },
+	{ "stop", command__stop, "End a capture" },
+	{ "stacks", command__stacks, "Show where every thread of a job is now" },
 	{ "trace", command__trace, "Write a capture as a Chrome trace" },
 	{ "doctor", command__doctor, "Check what this machine supports" },
 };

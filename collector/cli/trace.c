@@ -9,7 +9,7 @@
 
 #include "collector/cli/commands.h"
 #include "collector/cli/query.h"
-#include "collector/export/trace_routes.h"
+#include "collector/cli/trace.h"
 #include "common/log.h"
 
 #define PER_RANK_SUFFIX ".trace.json.gz"
@@ -27,7 +27,7 @@ static const struct option_row trace_rows[] = {
 	{ 0 },
 };
 
-static int save(struct client *client, const struct trace_query *fields, const char *path)
+int trace__save(struct client *client, const struct trace_query *fields, const char *path)
 {
 	struct query query = { 0 };
 	struct api_request request = { .path = "/api/v1/trace", .parameters = query.parameters };
@@ -72,7 +72,7 @@ static int save_rank(struct client *client, const struct trace_query *fields, co
 
 	snprintf(path, sizeof(path), "%s_rank%" PRId64 PER_RANK_SUFFIX, prefix,
 		 MAX(fields->rank, 0));
-	status = save(client, fields, path);
+	status = trace__save(client, fields, path);
 	if (!status)
 		puts(path);
 	return status;
@@ -106,7 +106,7 @@ static int save_listed(struct client *client, struct trace_query fields, const j
 	return status;
 }
 
-static int save_per_rank(struct client *client, const struct trace_query *fields, const char *path)
+int trace__save_per_rank(struct client *client, const struct trace_query *fields, const char *path)
 {
 	struct query query = { 0 };
 	struct api_request request = { .path = "/api/v1/trace/summary",
@@ -167,7 +167,8 @@ int command__trace(int argc, char **argv)
 	fields.job = argv[first];
 	status = check_output(&options) ?: client__open(&client_options, &client);
 	if (!status)
-		status = (options.per_rank ? save_per_rank : save)(client, &fields, options.path);
+		status = (options.per_rank ? trace__save_per_rank : trace__save)(client, &fields,
+										 options.path);
 	client__free(client);
 	return status;
 }

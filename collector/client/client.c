@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "collector/client/remote.h"
+#include "collector/store/directory.h"
 #include "common/log.h"
 
 struct client {
@@ -72,19 +73,61 @@ void client__free(struct client *client)
 	free(client);
 }
 
+bool client__has_collector(const struct client *client)
+{
+	return client->remote || directory__is_locked(client->services.data_dir, "collector.lock");
+}
+
+int client__require_collector(const struct client *client)
+{
+	const char *dir = client->services.data_dir;
+	int locked = client->remote ? 1 : directory__is_locked(dir, "collector.lock");
+
+	if (locked < 0)
+		log_error(
+			"cannot send requests through %s: %s; be the user who runs its collector, "
+			"or give --collector the URL in %s/collector.url",
+			dir, strerror(-locked), dir);
+	else if (!locked)
+		log_error("nothing is running in %s; start the job with `lockstep run`, or name a "
+			  "running collector with --data DIR or --collector URL",
+			  dir);
+	return locked > 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static void answer(struct client *client, struct api_call *call)
+{
+	const struct api_route *route;
+
+	if (client->remote) {
+		remote__call(client->remote, call);
+		return;
+	}
+	route = api__route(call, call->request->body ? "POST" : "GET");
+	if (route)
+		api__dispatch(call, route);
+}
+
+bool client__finds(struct client *client, const struct api_request *request)
+{
+	struct api_call call = { .request = request,
+				 .services = &client->services,
+				 .out = fopen("/dev/null", "we") };
+
+	if (!call.out)
+		return false;
+	answer(client, &call);
+	fclose(call.out);
+	api_call__clear(&call);
+	return call.status == API_OK;
+}
+
 int client__call(struct client *client, const struct api_request *request, FILE *out)
 {
 	struct api_call call = { .request = request, .services = &client->services, .out = out };
-	const struct api_route *route;
 	int status = EXIT_SUCCESS;
 
-	if (client->remote) {
-		remote__call(client->remote, &call);
-	} else {
-		route = api__route(&call, request->body ? "POST" : "GET");
-		if (route)
-			api__dispatch(&call, route);
-	}
+	answer(client, &call);
 	if (fflush(out) || ferror(out)) {
 		log_error("cannot write the output: %s", strerror(errno));
 		status = EXIT_FAILURE;

@@ -27,6 +27,13 @@ const char *client__data_dir(const char *given);
 int client__open(const struct client_options *options, struct client **out);
 void client__free(struct client *client); /* accepts NULL */
 
+/* False only for a data directory in which no collector is running. Logs nothing. */
+bool client__has_collector(const struct client *client);
+/* Comes before a request for the agents, which needs a collector and the right to write. */
+int client__require_collector(const struct client *client);
+/* Whether a GET succeeds. Drops the reply and its error. */
+bool client__finds(struct client *client, const struct api_request *request);
+
 /* Streams the reply's body to `out`. */
 int client__call(struct client *client, const struct api_request *request, FILE *out);
 /*

@@ -51,18 +51,21 @@ struct target {
 	struct store_selection selection;
 };
 
-static int find_capture(struct api_call *call, struct target *target)
+static int find_capture(struct api_call *call, struct target *target, bool dump)
 {
 	const struct store_job *job = &target->job;
-	const char *wanted = target->query.capture, *latest;
+	const char *wanted = target->query.capture, *latest = NULL;
 
-	if (!job->captures.count)
+	/* A thread dump has no timeline, and a timeline has no dump. */
+	vector__each(capture, &job->captures)
+		if (capture->dump == dump || ((wanted || dump) && !latest))
+			latest = capture->id;
+	if (!latest)
 		return api__fail(
 			call, API_NOT_FOUND,
 			"job '%s' has no capture; make one with 'lockstep capture --job %s' "
 			"while it runs, or start it with 'lockstep run --capture'",
 			job->name, job->name);
-	latest = job->captures.items[job->captures.count - 1].id;
 	target->selection =
 		(struct store_selection){ .job = job->name, .capture = wanted ?: latest };
 	vector__each(capture, &job->captures)
@@ -91,7 +94,7 @@ static int find_target(struct api_call *call, const struct option_row *format_ro
 
 	*target = (struct target){ .query = TRACE_QUERY_INIT };
 	err = api__parse(call, groups) ?: api__find_job(call, query->job, &target->job);
-	return err ?: find_capture(call, target) ?: api__check_rank(call, &target->job, query->rank);
+	return err ?: find_capture(call, target, format_rows == dump_format_rows) ?: api__check_rank(call, &target->job, query->rank);
 }
 
 static int summarise(struct api_call *call, struct target *target, struct timeline *timeline,
@@ -170,11 +173,6 @@ int api__annotated_trace(struct api_call *call, trace_annotator annotate)
 	timeline__clear(&timeline);
 	store_job__clear(&target.job);
 	return err;
-}
-
-int api__trace(struct api_call *call)
-{
-	return api__annotated_trace(call, NULL);
 }
 
 int api__trace_summary(struct api_call *call)

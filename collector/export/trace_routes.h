@@ -29,8 +29,7 @@ extern const struct option_row capture_query_rows[], trace_format_rows[];
 typedef int (*trace_annotator)(struct api_call *call, const struct store_selection *capture,
 			       json_t *summary);
 
-int api__trace(struct api_call *call);
-/* The same with a hook, for a handler that knows more about captures than their chunks say. */
+/* The trace, with a hook for a handler that knows more about captures than their chunks say. */
 int api__annotated_trace(struct api_call *call, trace_annotator annotate);
 /* Only the "lockstep" member, which names the capture and lists its processes. */
 int api__trace_summary(struct api_call *call);

@@ -59,6 +59,20 @@ int directory__lock(const char *dir, const char *name, uint64_t wait_ns)
 	return fd;
 }
 
+int directory__is_locked(const char *dir, const char *name)
+{
+	char path[PATH_MAX];
+	int fd, locked;
+
+	snprintf(path, sizeof(path), "%s/%s", dir, name);
+	fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	if (fd < 0)
+		return errno == ENOENT || errno == ENOTDIR ? 0 : -errno;
+	locked = flock(fd, LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK;
+	close(fd);
+	return locked;
+}
+
 int directory__publish_url(const char *dir, const char *url)
 {
 	char path[PATH_MAX], partial[PATH_MAX];

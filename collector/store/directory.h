@@ -14,6 +14,9 @@ int directory__create(const char *dir);
  */
 int directory__lock(const char *dir, const char *name, uint64_t wait_ns);
 
+/* Returns 1 if some process holds that lock, 0 if none does, or -errno. Logs nothing. */
+int directory__is_locked(const char *dir, const char *name);
+
 /* Makes DIR/collector.url appear whole, or removes it for NULL. Returns 0 or -errno, logged. */
 int directory__publish_url(const char *dir, const char *url);
 

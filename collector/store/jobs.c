@@ -78,6 +78,7 @@ static int take_capture(sqlite3_stmt *row, void *context)
 		.events = sql__unsigned(row, 3),
 		.nodes = (uint32_t)sql__unsigned(row, 4),
 		.complete_nodes = (uint32_t)sql__unsigned(row, 5),
+		.dump = sqlite3_column_int(row, 6),
 	};
 
 	if (capture.id && !vector__push(&job->captures, capture))
@@ -95,9 +96,10 @@ static const struct {
 		     " ORDER BY node" },
 	{ take_rank, "SELECT rank, node FROM ranks WHERE job = ? ORDER BY rank, node" },
 	{ take_capture,
-	  "SELECT capture, min(start_ns), max(end_ns), sum(events), count(*), sum(complete) FROM ("
+	  "SELECT capture, min(start_ns), max(end_ns), sum(events), count(*), sum(complete),"
+	  " max(dump) OR EXISTS (SELECT 1 FROM captures WHERE id = capture AND dump) FROM ("
 	  "  SELECT capture, min(start_ns) AS start_ns, max(end_ns) AS end_ns,"
-	  "    sum(events) AS events, min(chunks = expected) AS complete"
+	  "    sum(events) AS events, min(chunks = expected) AS complete, max(dump) AS dump"
 	  "  FROM capture_parts JOIN runs ON runs.id = run WHERE job = ? GROUP BY capture, node)"
 	  " GROUP BY capture ORDER BY 2, 1" },
 };

@@ -44,7 +44,31 @@ static const char *const tables[] = {
 	"CREATE TABLE capture_parts (job INTEGER NOT NULL, capture TEXT NOT NULL,"
 	"  run INTEGER NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,"
 	"  events INTEGER NOT NULL, chunks INTEGER NOT NULL, expected INTEGER NOT NULL,"
-	"  PRIMARY KEY (job, capture, run)) WITHOUT ROWID",
+	"  dump INTEGER NOT NULL, PRIMARY KEY (job, capture, run)) WITHOUT ROWID;"
+	"CREATE INDEX capture_parts_by_id ON capture_parts (capture, run)",
+
+	/* Each node's latest heartbeat. `time_ns` is on its clock, and `seen_ns` on ours. */
+	"CREATE TABLE nodes (name TEXT PRIMARY KEY, agent_run TEXT NOT NULL,"
+	"  serial INTEGER NOT NULL, time_ns INTEGER NOT NULL, seen_ns INTEGER NOT NULL,"
+	"  leaving INTEGER NOT NULL, heartbeat TEXT NOT NULL);"
+	"CREATE INDEX nodes_by_age ON nodes (seen_ns)",
+
+	/* Requests, and each node's latest status for them; see coordination/dossier.h. */
+	"CREATE TABLE captures (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, request TEXT,"
+	"  requested INTEGER NOT NULL, dump INTEGER NOT NULL, opened_ns INTEGER NOT NULL,"
+	"  changed_ns INTEGER NOT NULL, chunks INTEGER NOT NULL DEFAULT 0, assignment TEXT,"
+	"  closed INTEGER NOT NULL DEFAULT 0);"
+	"CREATE INDEX open_captures ON captures (number) WHERE closed = 0;"
+	"CREATE TABLE answers (capture TEXT NOT NULL, node TEXT NOT NULL,"
+	"  needed INTEGER NOT NULL DEFAULT 0, ranks TEXT, agent_run TEXT,"
+	"  serial INTEGER NOT NULL DEFAULT 0, time_ns INTEGER NOT NULL DEFAULT 0,"
+	"  seen_ns INTEGER NOT NULL DEFAULT 0, done INTEGER NOT NULL DEFAULT 0, status TEXT,"
+	"  PRIMARY KEY (capture, node))",
+
+	/* The latest statuses that belong to no capture. */
+	"CREATE TABLE notices (number INTEGER PRIMARY KEY, node TEXT NOT NULL,"
+	"  agent_run TEXT NOT NULL, serial INTEGER NOT NULL, status TEXT NOT NULL,"
+	"  UNIQUE (node, agent_run, serial))",
 
 	/* `job` is 0 for the losses of a whole node. */
 	"CREATE TABLE losses (job INTEGER NOT NULL, capture TEXT, run INTEGER NOT NULL,"

@@ -29,6 +29,15 @@ static int report(sqlite3 *db)
 	return -EIO;
 }
 
+static int bind_json(sqlite3_stmt *statement, int index, const json_t *json)
+{
+	char *text = json ? json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY) : NULL;
+
+	if (!text)
+		return json ? SQLITE_NOMEM : sqlite3_bind_null(statement, index);
+	return sqlite3_bind_text(statement, index, text, -1, free);
+}
+
 static int bind_one(sqlite3_stmt *statement, int index, char type, va_list *args)
 {
 	const void *data;
@@ -43,6 +52,8 @@ static int bind_one(sqlite3_stmt *statement, int index, char type, va_list *args
 	case 'u':
 		value = va_arg(*args, uint64_t);
 		return sqlite3_bind_int64(statement, index, (int64_t)MIN(value, INT64_MAX));
+	case 'j':
+		return bind_json(statement, index, va_arg(*args, const json_t *));
 	case 'b':
 		data = va_arg(*args, const void *);
 		return sqlite3_bind_blob64(statement, index, data, va_arg(*args, size_t),
@@ -123,6 +134,13 @@ char *sql__copy_text(sqlite3_stmt *row, int column)
 	const char *text = (const char *)sqlite3_column_text(row, column);
 
 	return text ? strdup(text) : NULL;
+}
+
+json_t *sql__json(sqlite3_stmt *row, int column)
+{
+	const char *text = (const char *)sqlite3_column_text(row, column);
+
+	return text ? json_loads(text, 0, NULL) : NULL;
 }
 
 uint64_t sql__unsigned(sqlite3_stmt *row, int column)

@@ -5,10 +5,12 @@
  *   i  int64_t
  *   u  uint64_t, stored as at most INT64_MAX
  *   b  const void *, then its size_t size
+ *   j  const json_t *, as text; NULL is SQL's NULL
  */
 #ifndef LOCKSTEP_SQL_H
 #define LOCKSTEP_SQL_H
 
+#include <jansson.h>
 #include <sqlite3.h>
 
 #include "collector/store/store.h"
@@ -25,6 +27,7 @@ int sql__script(struct store *store, const char *statements);
 
 /* The caller frees the copy. NULL for lack of memory. */
 char *sql__copy_text(sqlite3_stmt *row, int column);
+json_t *sql__json(sqlite3_stmt *row, int column); /* the caller releases it; may be NULL */
 uint64_t sql__unsigned(sqlite3_stmt *row, int column);
 
 /* The store's connection. */

@@ -61,6 +61,7 @@ struct store_capture {
 	uint64_t events;
 	uint32_t nodes;
 	uint32_t complete_nodes; /* those whose last chunk, and every one before it, has arrived */
+	bool dump;               /* of threads, so it has no timeline */
 };
 
 struct store_job {

@@ -103,15 +103,18 @@ static int add_ranks(struct addition *a)
 static int add_chunk(struct addition *a)
 {
 	const Wire__Timeline *timeline = a->batch->timeline;
+	int64_t dump = 0;
 
+	for (size_t i = 0; i < timeline->n_events; i++)
+		dump |= timeline->events[i]->kind == WIRE__KIND__KIND_THREAD;
 	return sql__execute(a->store,
-			    "INSERT INTO capture_parts VALUES (?1, ?2, ?3, ?4, ?5, ?6, 1, ?7)"
+			    "INSERT INTO capture_parts VALUES (?1, ?2, ?3, ?4, ?5, ?6, 1, ?7, ?8)"
 			    " ON CONFLICT DO UPDATE SET start_ns = min(start_ns, ?4),"
 			    " end_ns = max(end_ns, ?5), events = events + ?6, chunks = chunks + 1,"
-			    " expected = max(expected, ?7)",
-			    "itiuuui", a->job, a->capture, a->run, a->batch->start_ns,
+			    " expected = max(expected, ?7), dump = max(dump, ?8)",
+			    "itiuuuii", a->job, a->capture, a->run, a->batch->start_ns,
 			    a->batch->end_ns, (uint64_t)timeline->n_events,
-			    timeline->last ? (int64_t)timeline->chunk + 1 : 0);
+			    timeline->last ? (int64_t)timeline->chunk + 1 : 0, dump);
 }
 
 static int add_losses(struct addition *a)

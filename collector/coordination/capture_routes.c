@@ -1,0 +1,132 @@
+#include "collector/coordination/capture_routes.h"
+
+#include <errno.h>
+
+#include "collector/coordination/fields.h"
+#include "collector/coordination/outcome.h"
+#include "collector/export/trace_routes.h"
+#include "collector/store/sql.h"
+
+struct capture_query {
+	const char *id, *job;
+};
+
+static int describe(struct store *store, const char *id, const char *job, json_t **out)
+{
+	struct dossier dossier;
+	int err = dossier__load(store, id, job, &dossier);
+
+	*out = err ? NULL : outcome__describe(&dossier);
+	dossier__clear(&dossier);
+	return err ?: *out ? 0 : -ENOMEM;
+}
+
+int api__capture(struct api_call *call)
+{
+	static const struct option_row rows[] = {
+		{ "id", OPTION_STRING, .offset = offsetof(struct capture_query, id) },
+		{ "job", OPTION_STRING, .offset = offsetof(struct capture_query, job) },
+		{ 0 },
+	};
+	struct capture_query query = { 0 };
+	const struct option_group groups[] = { { rows, &query }, { 0 } };
+	json_t *outcome;
+	int err = api__parse(call, groups);
+
+	if (err || !query.id)
+		return err ?: api__fail(call, API_BAD_REQUEST, "name a capture with id=ID");
+	err = describe(call->store, query.id, query.job, &outcome);
+	if (err == -ENOENT)
+		return api__fail(call, API_NOT_FOUND,
+				 "no capture '%s' is known yet; /api/v1/captures lists the latest",
+				 query.id);
+	return err ?: api__reply_json(call, outcome);
+}
+
+static int take_notice(sqlite3_stmt *row, void *notices)
+{
+	return json_array_append_new(notices, sql__json(row, 0)) ? -ENOMEM : 0;
+}
+
+int api__captures(struct api_call *call)
+{
+	json_t *ids = NULL, *captures = json_array(), *notices = json_array();
+	json_t *reply = json_pack("{so so}", "captures", captures, "notices", notices), *outcome;
+	int err = reply ? api__parse(call, &(struct option_group){ 0 }) : -ENOMEM;
+
+	err = err ?: dossier__list(call->store, true, &ids);
+	for (size_t i = 0; i < json_array_size(ids) && !err; i++) {
+		err = describe(call->store, json_string_value(json_array_get(ids, i)), NULL,
+			       &outcome);
+		json_object_del(outcome, "nodes");
+		json_array_append_new(captures, outcome);
+	}
+	if (!err)
+		err = sql__each(call->store, take_notice, notices,
+				"SELECT status FROM notices ORDER BY number DESC", "");
+	err = err ?: api__reply_json(call, json_incref(reply));
+	json_decref(reply);
+	json_decref(ids);
+	return err;
+}
+
+static int take_node(sqlite3_stmt *row, void *nodes)
+{
+	json_t *beat = sql__json(row, 0), *jobs = json_object_get(beat, "jobs");
+	uint64_t seen_ns = sql__unsigned(row, 1);
+	const char *state = seen_ns + NODE_ALIVE_NS > clock__unix_ns() ? "alive" : "silent";
+	json_t *node = json_pack("{ss ss so ss sb so}", "node", field__text(beat, "node"), "state",
+				 field__flag(beat, "leaving") ? "stopped" : state, "seen",
+				 request__time(seen_ns), "release", field__text(beat, "release"),
+				 "gpu", field__flag(beat, "gpu"), "jobs",
+				 json_is_object(jobs) ? json_incref(jobs) : json_object());
+
+	json_decref(beat);
+	return json_array_append_new(nodes, node) ? -ENOMEM : 0;
+}
+
+int api__nodes(struct api_call *call)
+{
+	json_t *nodes = json_array();
+	int err = api__parse(call, &(struct option_group){ 0 });
+
+	if (!err)
+		err = sql__each(call->store, take_node, nodes,
+				"SELECT heartbeat, seen_ns FROM nodes ORDER BY name", "");
+	err = err ?: api__reply_json(call, json_incref(nodes));
+	json_decref(nodes);
+	return err;
+}
+
+static int annotate(struct api_call *call, const struct store_selection *capture, json_t *summary)
+{
+	json_t *warnings = json_object_get(summary, "warnings"), *outcome, *missed, *item;
+	int err = describe(call->store, capture->capture, capture->job, &outcome), failed = 0;
+	bool open, requested;
+	size_t i;
+
+	if (err)
+		return err == -ENOENT ? 0 : err;
+	missed = json_object_get(outcome, "missed");
+	requested = field__is(outcome, "origin", "request");
+	open = requested && field__is(outcome, "state", "open");
+	if (open)
+		failed |= json_array_append_new(
+			warnings, json_string("the capture is still open, so more may arrive"));
+	if (open || json_array_size(missed))
+		failed |= json_object_set(summary, "partial", json_true());
+	json_array_foreach(missed, i, item)
+		failed |= json_array_append(warnings, json_object_get(item, "message"));
+	json_array_foreach(json_object_get(outcome, "warnings"), i, item)
+		failed |= list__add_once(warnings, json_incref(item));
+	failed |= json_object_set(summary, "missed", missed);
+	if (requested && json_object_get(outcome, "request"))
+		failed |= json_object_set(summary, "request", json_object_get(outcome, "request"));
+	json_decref(outcome);
+	return failed ? -ENOMEM : 0;
+}
+
+int api__coordinated_trace(struct api_call *call)
+{
+	return api__annotated_trace(call, annotate);
+}
