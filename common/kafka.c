@@ -1,15 +1,14 @@
 #include "common/kafka.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 #include <syslog.h>
 
 #include "common/log.h"
+#include "common/text_file.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define MAX_PREFIX_BYTES 200
-#define MAX_CONFIG_BYTES (1 << 20)
 
 const struct option_row kafka_option_rows[] = {
 	{ .name = "brokers",
@@ -43,17 +42,6 @@ static const char *const shared_defaults[] = {
 	NULL,
 };
 
-static char *trim(char *text)
-{
-	char *end = text + strlen(text);
-
-	while (end > text && isspace((unsigned char)end[-1]))
-		*--end = '\0';
-	while (isspace((unsigned char)*text))
-		text++;
-	return text;
-}
-
 /* A value may be a secret, and so may a malformed line. librdkafka's reasons often quote it. */
 static int apply_in_place(rd_kafka_conf_t *conf, char *setting, const char *origin)
 {
@@ -62,8 +50,8 @@ static int apply_in_place(rd_kafka_conf_t *conf, char *setting, const char *orig
 
 	if (value) {
 		*value = '\0';
-		key = trim(setting);
-		value = trim(value + 1);
+		key = text_file__trim(setting);
+		value = text_file__trim(value + 1);
 	}
 	if (!value || !*key || key[strspn(key, NAME_CHARACTERS)]) {
 		log_error("%s: expected KEY=VALUE", origin);
@@ -103,7 +91,7 @@ static int apply_lines(rd_kafka_conf_t *conf, char *text, const char *path)
 	int err = 0;
 
 	for (int number = 1; !err && text; number++) {
-		char *line = trim(strsep(&text, "\n"));
+		char *line = text_file__trim(strsep(&text, "\n"));
 
 		snprintf(origin, sizeof(origin), "%s:%d", path, number);
 		if (*line && *line != '#')
@@ -114,19 +102,11 @@ static int apply_lines(rd_kafka_conf_t *conf, char *text, const char *path)
 
 static int apply_file(rd_kafka_conf_t *conf, const char *path)
 {
-	char *text = calloc(1, MAX_CONFIG_BYTES + 1);
-	FILE *file = text ? fopen(path, "re") : NULL;
-	int err = file ? 0 : -errno;
+	char *text = NULL;
+	int err = text_file__read(path, &text);
 
-	if (file) {
-		if (fread(text, 1, MAX_CONFIG_BYTES, file) == MAX_CONFIG_BYTES)
-			err = -EFBIG;
-		else if (ferror(file))
-			err = -errno;
-		fclose(file);
-	}
 	if (err)
-		log_error("--kafka-config: cannot read %s: %s", path, strerror(-err));
+		log_error("--kafka-config: cannot read %s: %s", path, text_file__explain(err));
 	else
 		err = apply_lines(conf, text, path);
 	free(text);

@@ -8,6 +8,7 @@
 #include <time.h>
 
 #include "common/macros.h"
+#include "common/text_file.h"
 #include "common/units.h"
 #include "common/utf8.h"
 
@@ -21,7 +22,6 @@
 #define MAX_STEP (1LL << 48)
 #define MAX_NAME_BYTES 4096
 #define MAX_METADATA_BYTES 16000
-#define UTF8_BOM "\xef\xbb\xbf"
 
 enum field_type {
 	FIELD_BOOLEAN,
@@ -327,10 +327,11 @@ struct request *request__from_json(const json_t *json, uint64_t sent_ns,
 struct request *request__parse(const void *text, size_t bytes, uint64_t sent_ns,
 			       struct request_error *error)
 {
-	size_t skip = bytes >= 3 && !memcmp(text, UTF8_BOM, 3) ? 3 : 0;
 	struct request *request;
 	json_error_t syntax;
+	char *decoded;
 	json_t *json;
+	int err;
 
 	error->id[0] = '\0';
 	if (!bytes || bytes > REQUEST_MAX_BYTES) {
@@ -338,7 +339,13 @@ struct request *request__parse(const void *text, size_t bytes, uint64_t sent_ns,
 		       REQUEST_MAX_BYTES);
 		return NULL;
 	}
-	json = json_loadb((const char *)text + skip, bytes - skip, JSON_REJECT_DUPLICATES, &syntax);
+	err = text_file__decode(text, bytes, &decoded);
+	if (err) {
+		refuse(error, "cannot read the request: %s", text_file__explain(err));
+		return NULL;
+	}
+	json = json_loads(decoded, JSON_REJECT_DUPLICATES, &syntax);
+	free(decoded);
 	if (!json) {
 		refuse(error, "invalid JSON at line %d, column %d: %s", syntax.line, syntax.column,
 		       syntax.text);

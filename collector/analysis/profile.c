@@ -144,20 +144,39 @@ static int add_total(struct profile *profile, const Wire__Batch *batch, const Wi
 	return type_has_kind(profile->type, total->kind) ? add_row(profile, process, total) : 0;
 }
 
+/* An event of a capture counts as a total of one. */
+static int add_event(struct profile *profile, const Wire__Batch *batch, const Wire__Event *event)
+{
+	Wire__Total total = WIRE__TOTAL__INIT;
+
+	total.kind = event->kind;
+	total.thread = event->thread;
+	total.stack = event->stack;
+	total.name = event->name;
+	total.action = event->action;
+	total.count = 1;
+	total.weight = event->weight ?: 1;
+	total.duration_ns = (double)event->duration_ns * total.weight;
+	total.seen_ns = event->duration_ns;
+	return add_total(profile, batch, &total);
+}
+
 static int add_batch(const Wire__Batch *batch, void *context)
 {
 	struct profile *profile = context;
 	int err;
 
-	if (!batch->profile ||
+	if ((!batch->profile && !batch->timeline) ||
 	    (profile->filter.node && strcmp(batch->node, profile->filter.node) != 0))
 		return 0;
 	if (!profile->start_ns || batch->start_ns < profile->start_ns)
 		profile->start_ns = batch->start_ns;
 	profile->end_ns = MAX(profile->end_ns, batch->end_ns);
 	err = catalog__enter(profile->catalog, batch);
-	for (size_t i = 0; !err && i < batch->profile->n_totals; i++)
+	for (size_t i = 0; !err && batch->profile && i < batch->profile->n_totals; i++)
 		err = add_total(profile, batch, batch->profile->totals[i]);
+	for (size_t i = 0; !err && batch->timeline && i < batch->timeline->n_events; i++)
+		err = add_event(profile, batch, batch->timeline->events[i]);
 	return err;
 }
 
@@ -188,7 +207,8 @@ static bool has_scanned_frame(const struct stack *stack)
 int profile__load(struct store *store, struct catalog *catalog, enum profile_type type,
 		  const struct profile_filter *filter, struct profile *out)
 {
-	struct store_selection selection = { filter->job, NULL, filter->from_ns, filter->to_ns };
+	struct store_selection selection = { filter->job, filter->capture, filter->from_ns,
+					     filter->to_ns };
 	int err;
 
 	*out = (struct profile){

@@ -16,9 +16,10 @@ extern const char *const profile_type_names[]; /* ends in NULL */
 
 struct profile_filter {
 	const char *job;
-	int64_t rank;       /* negative for all; a rank includes its helper processes */
-	const char *node;   /* NULL for all */
-	const char *action; /* likewise */
+	int64_t rank;        /* negative for all; a rank includes its helper processes */
+	const char *node;    /* NULL for all */
+	const char *action;  /* likewise */
+	const char *capture; /* its events instead of the windows; NULL for those */
 	uint64_t from_ns, to_ns;
 };
 

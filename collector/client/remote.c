@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/log.h"
+#include "common/text_file.h"
 #include "common/version.h"
 
 #define CONNECT_TIMEOUT_S 10L
@@ -27,19 +28,20 @@ struct transfer {
 
 static int read_token(const char *path, char token[TOKEN_BYTES])
 {
-	FILE *file;
+	char *text;
+	int err;
 
 	if (!path) {
 		snprintf(token, TOKEN_BYTES, "%s", getenv("LOCKSTEP_TOKEN") ?: "");
 		return 0;
 	}
-	file = fopen(path, "re");
-	if (!file) {
-		log_error("cannot read the token file %s: %s", path, strerror(errno));
+	err = text_file__read(path, &text);
+	if (err) {
+		log_error("cannot read the token file %s: %s", path, text_file__explain(err));
 		return -EIO;
 	}
-	token[fread(token, 1, TOKEN_BYTES - 1, file)] = '\0';
-	fclose(file);
+	snprintf(token, TOKEN_BYTES, "%s", text);
+	free(text);
 	return 0;
 }
 

@@ -25,6 +25,8 @@ const struct option_row profile_query_rows[] = {
 	{ "node", OPTION_STRING, FIELD(filter.node), "NAME", .help = "Only this node" },
 	{ "action", OPTION_STRING, FIELD(filter.action), "NAME",
 	  .help = "Only what happened in this named action" },
+	{ "capture", OPTION_STRING, FIELD(filter.capture), "ID",
+	  .help = "Only what this capture recorded" },
 	{ "from", OPTION_TIME, FIELD(filter.from_ns), "TIME",
 	  .help = "Only windows that end after this time, such as -5m" },
 	{ "to", OPTION_TIME, FIELD(filter.to_ns), "TIME",
@@ -49,6 +51,8 @@ const struct option_row diff_rows[] = {
 	{ "vs-node", OPTION_STRING, FIELD(versus.node), "NAME", .help = "The second side's node" },
 	{ "vs-action", OPTION_STRING, FIELD(versus.action), "NAME",
 	  .help = "The second side's action" },
+	{ "vs-capture", OPTION_STRING, FIELD(versus.capture), "ID",
+	  .help = "The second side's capture" },
 	{ "vs-from", OPTION_TIME, FIELD(versus.from_ns), "TIME",
 	  .help = "The second side's start" },
 	{ "vs-to", OPTION_TIME, FIELD(versus.to_ns), "TIME", .help = "The second side's end" },
@@ -99,9 +103,25 @@ static int check_node(struct api_call *call, const struct store_job *job, const 
 		job->name, node);
 }
 
+static int check_capture(struct api_call *call, const struct store_job *job,
+			 const struct profile_filter *filter)
+{
+	if (!filter->capture)
+		return 0;
+	if (filter->from_ns || filter->to_ns)
+		return api__fail(call, API_BAD_REQUEST, "give --capture or a time range, not both");
+	vector__each(known, &job->captures)
+		if (!strcmp(known->id, filter->capture))
+			return 0;
+	return api__fail(call, API_NOT_FOUND,
+			 "job '%s' has no capture '%s'; 'lockstep jobs --json' lists its captures",
+			 job->name, filter->capture);
+}
+
 static struct store_selection selection_of(const struct profile_filter *filter)
 {
-	return (struct store_selection){ filter->job, NULL, filter->from_ns, filter->to_ns };
+	return (struct store_selection){ filter->job, filter->capture, filter->from_ns,
+					 filter->to_ns };
 }
 
 static const char *explain_emptiness(const struct profile *profile)
@@ -127,7 +147,7 @@ static int load(struct api_call *call, struct catalog *catalog, enum profile_typ
 	if (filter->to_ns && filter->from_ns >= filter->to_ns)
 		return api__fail(call, API_BAD_REQUEST, "--from must be earlier than --to");
 	err = api__find_job(call, filter->job, &job) ?: api__check_rank(call, &job, filter->rank)
-			?: check_node(call, &job, filter->node)
+			?: check_node(call, &job, filter->node) ?: check_capture(call, &job, filter)
 			?: profile__load(call->store, catalog, type, filter, out);
 	store_job__clear(&job);
 	if (err)
@@ -235,7 +255,7 @@ static bool complete_versus(struct profile_query *query)
 {
 	const struct profile_filter *first = &query->filter;
 	struct profile_filter *second = &query->versus;
-	bool has_period = second->from_ns || second->to_ns;
+	bool has_period = second->from_ns || second->to_ns || second->capture;
 	bool named =
 		has_period || second->job || second->rank >= 0 || second->node || second->action;
 
@@ -245,6 +265,7 @@ static bool complete_versus(struct profile_query *query)
 	if (second->rank < 0)
 		second->rank = first->rank;
 	if (!has_period) {
+		second->capture = first->capture;
 		second->from_ns = first->from_ns;
 		second->to_ns = first->to_ns;
 	}
@@ -253,7 +274,8 @@ static bool complete_versus(struct profile_query *query)
 
 static bool is_same_selection(const struct profile_filter *a, const struct profile_filter *b)
 {
-	return !strcmp(a->job, b->job) && a->from_ns == b->from_ns && a->to_ns == b->to_ns;
+	return !strcmp(a->capture ?: "", b->capture ?: "") && !strcmp(a->job, b->job) &&
+	       a->from_ns == b->from_ns && a->to_ns == b->to_ns;
 }
 
 int api__diff(struct api_call *call)
@@ -267,9 +289,10 @@ int api__diff(struct api_call *call)
 	if (err)
 		return err;
 	if (!complete_versus(&query))
-		return api__fail(call, API_BAD_REQUEST,
-				 "there is nothing to compare with; name a second job, or give "
-				 "--vs-rank, --vs-node, --vs-action, --vs-from or --vs-to");
+		return api__fail(
+			call, API_BAD_REQUEST,
+			"there is nothing to compare with; name a second job, or give "
+			"--vs-rank, --vs-node, --vs-action, --vs-capture, --vs-from or --vs-to");
 	catalog__init(&catalog, query.view);
 	err = load(call, &catalog, query.type, &query.filter, &base)
 		      ?: load(call, &catalog, query.type, &query.versus, &other)

@@ -71,6 +71,8 @@ struct phrase wording__selection(const struct profile *profile)
 	struct phrase phrase = { "" };
 
 	append(&phrase, "job %s", filter->job);
+	if (filter->capture)
+		append(&phrase, ", capture %s", filter->capture);
 	if (filter->rank >= 0)
 		append(&phrase, ", rank %" PRId64, filter->rank);
 	if (filter->node)

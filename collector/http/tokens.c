@@ -5,6 +5,7 @@
 
 #include "collector/api/api.h"
 #include "common/log.h"
+#include "common/text_file.h"
 
 #define MIN_TOKEN_LENGTH 16
 #define MAX_TOKEN_LENGTH 255
@@ -61,20 +62,20 @@ static int add_line(struct tokens *tokens, char *line, const char *path, int num
 
 int tokens__load(const char *path, struct tokens **out)
 {
-	FILE *file = fopen(path, "re");
+	char *text = NULL, *rest;
+	int err = text_file__read(path, &text);
 	struct tokens *tokens;
-	char line[1024];
-	int err;
 
-	if (!file) {
-		log_error("cannot read the tokens in %s: %s", path, strerror(errno));
+	if (err) {
+		log_error("cannot read the tokens in %s: %s", path, text_file__explain(err));
 		return -EIO;
 	}
 	tokens = calloc(1, sizeof(*tokens));
 	err = tokens ? 0 : -ENOMEM;
-	for (int number = 1; !err && fgets(line, sizeof(line), file); number++)
-		err = add_line(tokens, line, path, number);
-	fclose(file);
+	rest = text;
+	for (int number = 1; !err && rest; number++)
+		err = add_line(tokens, strsep(&rest, "\n"), path, number);
+	free(text);
 	if (!err && !tokens->list.count) {
 		log_error("%s holds no token; add a line such as 'read,capture TOKEN'", path);
 		err = -EINVAL;
