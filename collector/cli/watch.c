@@ -27,7 +27,7 @@ struct watch_options {
 static const struct option_row watch_rows[] = {
 	{ "job", OPTION_STRING, offsetof(struct watch_options, job), "JOB",
 	  .help = "The job to capture (default the only one that runs at the time)" },
-	{ "wait-for", OPTION_DURATION, offsetof(struct watch_options, wait_ns), "DURATION",
+	{ "wait-for-target", OPTION_DURATION, offsetof(struct watch_options, wait_ns), "DURATION",
 	  .help = "How long the job may take to appear or to take its first step",
 	  .max = 600 * NS_PER_S },
 	{ "dry-run", OPTION_FLAG, offsetof(struct watch_options, dry_run),
