@@ -20,6 +20,7 @@ static const struct command {
 	{ "stop", command__stop, "End a capture" },
 	{ "stacks", command__stacks, "Show where every thread of a job is now" },
 	{ "trace", command__trace, "Write a capture as a Chrome trace" },
+	{ "watch", command__watch, "Start a capture whenever a file is saved" },
 	{ "doctor", command__doctor, "Check what this machine supports" },
 };
 

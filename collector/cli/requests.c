@@ -213,6 +213,22 @@ static int poll_again(struct client *client, const char *id, json_t **capture)
 	return EXIT_FAILURE;
 }
 
+bool requests__lacks_steps(struct client *client, const char *id)
+{
+	json_t *capture = NULL, *node;
+	bool lacks = false;
+	size_t i;
+
+	while (!poll_again(client, id, &capture) && !requests__is_over(capture) &&
+	       !is_accepted(capture))
+		usleep(FIRST_POLL_US);
+	json_array_foreach(json_object_get(capture, "nodes"), i, node)
+		lacks |= field__is(capture, "state", "failed") &&
+			 field__is(node, "code", STATUS_NO_STEPS);
+	json_decref(capture);
+	return lacks;
+}
+
 int requests__wait(struct client *client, const char *id, enum request_wait how, json_t **capture)
 {
 	uint64_t deadline_ns = clock__monotonic_ns() + ANSWERS_NS;

@@ -19,6 +19,9 @@ bool requests__is_over(const json_t *capture);
 /* Logs each missed target and each warning. Fails if the capture did: it recorded nothing. */
 int requests__report(const json_t *capture);
 
+/* Waits for the nodes' first answers. True if they refused it because the job has no steps. */
+bool requests__lacks_steps(struct client *client, const char *id);
+
 enum request_wait {
 	REQUEST_WAIT_ANSWERS,  /* until the nodes have accepted or refused it, or a few seconds */
 	REQUEST_WAIT_QUIETLY,  /* until it is over */

@@ -8,6 +8,7 @@
 #include "collector/coordination/dossier.h"
 #include "collector/coordination/fields.h"
 #include "common/mailbox.h"
+#include "common/text_file.h"
 
 /* A timed capture starts this long after it is sent, at the same moment on every node. */
 #define LEAD_NS (250 * NS_PER_MS)
@@ -55,9 +56,15 @@ static int read_body(struct api_call *call, uint64_t now_ns, struct request **ou
 	const struct api_request *http = call->request;
 	struct request_error error;
 	json_error_t syntax;
-	json_t *json =
-		json_loadb(http->body ?: "", http->body_bytes, JSON_REJECT_DUPLICATES, &syntax);
+	json_t *json;
+	char *text;
+	int err = text_file__decode(http->body ?: "", http->body_bytes, &text);
 
+	if (err)
+		return api__fail(call, API_BAD_REQUEST, "cannot read the request: %s",
+				 text_file__explain(err));
+	json = json_loads(text, JSON_REJECT_DUPLICATES, &syntax);
+	free(text);
 	if (!json)
 		return api__fail(call, API_BAD_REQUEST, "invalid JSON at line %d, column %d: %s",
 				 syntax.line, syntax.column, syntax.text);

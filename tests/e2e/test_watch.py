@@ -6,6 +6,7 @@ import signal
 from contextlib import contextmanager
 
 import pytest
+
 from harness import BUILD, PYTHON, WORKLOADS, wait_until
 from harness.traces import Trace
 
