@@ -82,6 +82,7 @@ static int complete(struct agent_options *options)
 		return -EINVAL;
 	}
 	options->gpu.capture = options->capture;
+	options->gpu.data_dir = options->data_dir;
 	return kafka__check_options(&options->kafka) ?: build_scope(options);
 }
 

@@ -49,6 +49,7 @@ static const struct field fields[] = {
 	{ "sent", FIELD_TIME, AT(sent_ns), 1, INT64_MAX },
 	{ "expires", FIELD_TIME, AT(expires_ns), 1, INT64_MAX },
 	{ "preempt", FIELD_BOOLEAN, AT(preempt), 0, 0 },
+	{ "mode", FIELD_STRING, AT(mode), 0, 0 },
 	{ "job", FIELD_STRING, AT(job), 0, 0 },
 	{ "process", FIELD_STRING, AT(process), 0, 0 },
 	{ "command", FIELD_STRING, AT(command), 0, 0 },
@@ -82,7 +83,8 @@ static const struct field fields[] = {
 	{ "metadata", FIELD_OBJECT, AT(metadata), 0, MAX_METADATA_BYTES },
 };
 
-static const char *const type_names[] = { "start", "stop", "pause", "resume", "stacks", "assign" };
+static const char *const type_names[] = { "start",  "stop",   "pause", "resume",
+					  "stacks", "assign", "mode" };
 
 static PRINTF(2) int refuse(struct request_error *error, const char *format, ...)
 {
@@ -212,7 +214,7 @@ static int read_type(struct request *r, struct request_error *error)
 			return 0;
 		}
 	}
-	return refuse(error, "\"type\" must be start, stop, pause, resume or stacks");
+	return refuse(error, "\"type\" must be start, stop, pause, resume, stacks or mode");
 }
 
 static int read_fields(struct request *r, struct request_error *error)
@@ -262,6 +264,20 @@ static int check_start(const struct request *r, struct request_error *error)
 	return 0;
 }
 
+static int check_mode(const struct request *r, struct request_error *error)
+{
+	static const char *const modes[] = { "sampled", "on-demand", "off", "default" };
+
+	if (r->type != REQUEST_MODE)
+		return r->mode ? refuse(error, "\"mode\" needs \"type\": \"mode\"") : 0;
+	if (r->process || r->command || request__samples_nodes(r))
+		return refuse(error, "a mode is set by job, ranks, nodes or pids only");
+	for (size_t i = 0; r->mode && i < ARRAY_SIZE(modes); i++)
+		if (!strcmp(r->mode, modes[i]))
+			return 0;
+	return refuse(error, "\"mode\" must be sampled, on-demand, off or default");
+}
+
 static void fill_defaults(struct request *r)
 {
 	if (!r->duration_ns && !r->steps && !r->until_stopped)
@@ -279,10 +295,11 @@ static int read_request(struct request *r, struct request_error *error)
 {
 	bool starts;
 
-	if (read_type(r, error) || read_fields(r, error))
+	if (read_type(r, error) || read_fields(r, error) || check_mode(r, error))
 		return -EINVAL;
 	starts = r->type == REQUEST_START || r->type == REQUEST_STACKS;
-	if (r->id ? !request__is_valid_id(r->id) : starts || r->type == REQUEST_ASSIGN)
+	if (r->id ? !request__is_valid_id(r->id)
+		  : starts || r->type == REQUEST_ASSIGN || r->type == REQUEST_MODE)
 		return refuse(error,
 			      "\"id\" must be 1 to %d letters, digits, '.', '_' or '-', and begin "
 			      "with a letter or digit",

@@ -26,6 +26,7 @@ enum request_type {
 	REQUEST_RESUME,
 	REQUEST_STACKS,
 	REQUEST_ASSIGN, /* the collector's choice of `nodes` or `start_step` for a start */
+	REQUEST_MODE,
 };
 
 /* Strings and arrays point into `json`, and are NULL when absent. Times are Unix nanoseconds. */
@@ -35,6 +36,7 @@ struct request {
 	const char *id;
 	uint64_t sent_ns, expires_ns;
 	bool preempt;
+	const char *mode; /* "sampled", "on-demand", "off" or "default" */
 
 	const char *job, *process, *command;
 	const json_t *ranks, *nodes, *pids;

@@ -334,6 +334,16 @@ static void steer(struct machine *m, const struct request *r)
 	}
 }
 
+static void set_mode(struct machine *m, const struct request *r)
+{
+	json_t *answer = m->ops->set_mode(m->context, r);
+
+	if (r->sent_ns >= m->born_ns)
+		report(m, answer);
+	else
+		json_decref(answer);
+}
+
 void machine__receive(struct machine *m, const void *text, size_t bytes, uint64_t sent_ns)
 {
 	struct request_error error;
@@ -351,6 +361,8 @@ void machine__receive(struct machine *m, const void *text, size_t bytes, uint64_
 	} else {
 		if (r->type == REQUEST_ASSIGN)
 			assign(m, r);
+		else if (request__names_node(r, m->node) && r->type == REQUEST_MODE)
+			set_mode(m, r);
 		else if (request__names_node(r, m->node))
 			steer(m, r);
 		request__free(r);

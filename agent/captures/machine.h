@@ -23,6 +23,8 @@ struct machine_ops {
 	void (*report)(void *context, const json_t *status);
 	/* What a restarted agent must know has changed: the argument of machine__recall(). */
 	void (*remember)(void *context, const json_t *memory);
+	/* A `mode` request for this node. Returns the status that answers it. */
+	json_t *(*set_mode)(void *context, const struct request *request);
 };
 
 struct machine;

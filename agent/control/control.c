@@ -154,7 +154,17 @@ static void remember(void *context, const json_t *memory)
 {
 	const struct control *ctl = context;
 
-	journal__save(ctl->options.data_dir, memory);
+	journal__save(ctl->options.data_dir, "captures", memory);
+}
+
+static json_t *set_mode(void *context, const struct request *request)
+{
+	const struct control *ctl = context;
+
+	vector__each(source, &ctl->sources)
+		if (source->set_mode)
+			return source->set_mode(source->context, request);
+	return NULL;
 }
 
 static void on_event(void *context, const struct event *event)
@@ -249,7 +259,7 @@ static void note_mail(void *context)
 static int start(void *context)
 {
 	struct control *ctl = context;
-	json_t *memory = journal__load(ctl->options.data_dir);
+	json_t *memory = journal__load(ctl->options.data_dir, "captures");
 
 	read_clock(ctl);
 	machine__recall(ctl->machine, memory);
@@ -297,8 +307,8 @@ static void stop(void *context)
 int control__new(const struct pipeline_parts *parts, const struct control_options *options,
 		 struct control **out)
 {
-	static const struct machine_ops ops = { next_candidate, collect, record,  finish,
-						release,        report,  remember };
+	static const struct machine_ops ops = { next_candidate, collect, record,   finish,
+						release,        report,  remember, set_mode };
 	struct control *ctl = calloc(1, sizeof(*ctl));
 	int err = -ENOMEM;
 

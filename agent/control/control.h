@@ -21,6 +21,8 @@ struct capture_source {
 	bool (*settle)(void *context, struct process *process, struct capture *capture, bool force);
 	/* Give the recorder a KIND_THREAD event for each of the process's threads, now. */
 	void (*dump)(void *context, struct process *process);
+	/* Obeys a `mode` request. Returns the status that answers it. */
+	json_t *(*set_mode)(void *context, const struct request *request);
 	void *context;
 	/* Called once, after every source has settled and just before the recording ends. */
 	void (*close)(void *context, struct process *process, struct capture *capture);

@@ -29,6 +29,11 @@ static void collect(void *context, struct process *process, const struct capture
 static bool settle(void *context UNUSED, struct process *process, struct capture *capture,
 		   bool force)
 {
+	if (needs_gpu(capture) && gpu__is_off(process))
+		capture__warn(capture,
+			      "process %u is in GPU mode off, so it has no GPU events; "
+			      "see 'lockstep mode'",
+			      process->pid);
 	if (!needs_gpu(capture) || !capture__is_exclusive(capture) || gpu__is_quiet(process))
 		return true;
 	if (force)
@@ -38,7 +43,14 @@ static bool settle(void *context UNUSED, struct process *process, struct capture
 	return false;
 }
 
+static json_t *set_mode(void *context, const struct request *request)
+{
+	return gpu__set_mode(context, request);
+}
+
 struct capture_source gpu_source__make(struct gpu *gpu)
 {
-	return (struct capture_source){ .collect = collect, .settle = settle, .context = gpu };
+	return (struct capture_source){
+		.collect = collect, .settle = settle, .set_mode = set_mode, .context = gpu
+	};
 }

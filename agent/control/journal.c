@@ -8,32 +8,31 @@
 #include "common/log.h"
 
 #define JOURNAL_VERSION 1
-#define JOURNAL_NAME "captures.json"
 
-json_t *journal__load(const char *data_dir)
+json_t *journal__load(const char *data_dir, const char *name)
 {
 	char path[PATH_MAX];
-	json_t *journal, *captures = NULL;
+	json_t *journal, *content = NULL;
 
-	snprintf(path, sizeof(path), "%s/" JOURNAL_NAME, data_dir);
+	snprintf(path, sizeof(path), "%s/%s.json", data_dir, name);
 	if (access(path, F_OK))
 		return NULL;
 	journal = json_load_file(path, 0, NULL);
 	if (json_integer_value(json_object_get(journal, "version")) == JOURNAL_VERSION)
-		captures = json_incref(json_object_get(journal, "captures"));
-	if (!captures)
-		log_warn("%s is damaged or from a newer release; a recent capture may run again",
-			 path);
+		content = json_incref(json_object_get(journal, name));
+	if (!content)
+		log_warn("%s is damaged or from a newer release; earlier %s are forgotten", path,
+			 name);
 	json_decref(journal);
-	return captures;
+	return content;
 }
 
-void journal__save(const char *data_dir, const json_t *captures)
+void journal__save(const char *data_dir, const char *name, const json_t *content)
 {
-	json_t *journal = json_pack("{s:i, s:O}", "version", JOURNAL_VERSION, "captures", captures);
+	json_t *journal = json_pack("{s:i, s:O}", "version", JOURNAL_VERSION, name, content);
 	char path[PATH_MAX], draft[PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s/" JOURNAL_NAME, data_dir);
+	snprintf(path, sizeof(path), "%s/%s.json", data_dir, name);
 	snprintf(draft, sizeof(draft), "%s.part", path);
 	if (json_dump_file(journal, draft, JSON_COMPACT) || rename(draft, path))
 		log_warn_limited("cannot write %s: %s", path, strerror(errno));

@@ -1,11 +1,11 @@
-/* journal.h - DIR/captures.json: the captures that have begun here, so that none runs twice. */
+/* journal.h - what a restarted agent must know, each part as DIR/NAME.json. */
 #ifndef LOCKSTEP_JOURNAL_H
 #define LOCKSTEP_JOURNAL_H
 
 #include <jansson.h>
 
-/* Returns what was last saved, which the caller owns, or NULL. Both warn when they fail. */
-json_t *journal__load(const char *data_dir);
-void journal__save(const char *data_dir, const json_t *captures);
+/* The caller releases the result, which is NULL if there is none. Both log their failures. */
+json_t *journal__load(const char *data_dir, const char *name);
+void journal__save(const char *data_dir, const char *name, const json_t *content);
 
 #endif

@@ -16,12 +16,15 @@
 #define CAPTURE_RING_BYTES (64 << 20)
 /* How long a stopping agent waits for the libraries to flush CUPTI. */
 #define STOP_PATIENCE_NS (2 * NS_PER_S)
+#define MAX_LISTED_PROCESSES 256
 #define STOP_POLL_NS (2 * NS_PER_MS)
 
 #define FIELD(name) offsetof(struct gpu_options, name)
 
 /* clang-format off */
 const struct option_row gpu_option_rows[] = {
+	{ "gpu-mode", OPTION_CHOICE, FIELD(mode), .value = "MODE", .fallback = "on-demand",
+	  .choices = gpu_mode_names, .help = "The GPU mode of processes that set none" },
 	{ "gpu-interval", OPTION_DURATION, FIELD(interval_ns), .value = "TIME", .fallback = "2s",
 	  .min = 10 * NS_PER_MS, .max = 600 * NS_PER_S,
 	  .help = "Trace launches for one window in each such interval" },
@@ -136,6 +139,49 @@ bool gpu__is_quiet(const struct process *process)
 	const struct tracer *tracer = process->slots[PROCESS_SLOT_GPU];
 
 	return !tracer || tracer__is_quiet(tracer);
+}
+
+bool gpu__is_off(const struct process *process)
+{
+	const struct tracer *tracer = process->slots[PROCESS_SLOT_GPU];
+
+	return tracer && tracer__has_driver(tracer) && tracer__mode(tracer) == GPU_MODE_OFF;
+}
+
+static json_t *describe_mode(const struct process *process, const struct tracer *tracer)
+{
+	const struct subject *subject = process->subject;
+
+	return json_pack("{s:I, s:s, s:o*, s:s}", "pid", (json_int_t)process->pid, "job",
+			 subject->job, "rank",
+			 subject->rank >= 0 ? json_integer(subject->rank) : NULL, "mode",
+			 gpu_mode_names[tracer__mode(tracer)]);
+}
+
+json_t *gpu__set_mode(struct gpu *gpu, const struct request *request)
+{
+	const struct processes *processes = gpu->host.parts.processes;
+	int err = modes__add(gpu->host.modes, request), matched = 0;
+	json_t *listed = json_array();
+
+	for (const struct process *process = processes__next(processes, NULL); process && !err;
+	     process = processes__next(processes, process)) {
+		struct tracer *tracer = process->slots[PROCESS_SLOT_GPU];
+
+		if (process->exited || !modes__is_target(request, process))
+			continue;
+		matched++;
+		if (tracer)
+			tracer__follow_mode(tracer);
+		if (tracer && tracer__has_driver(tracer) &&
+		    json_array_size(listed) < MAX_LISTED_PROCESSES)
+			json_array_append_new(listed, describe_mode(process, tracer));
+	}
+	return json_pack("{s:s, s:s, s:s, s:i, s:o, s:s*}", "type", "mode", "id", request->id,
+			 "mode", request->mode, "matched", matched, "processes", listed, "reason",
+			 err == -ENOSPC ? "too many modes are set; set one for the whole node first"
+			 : err          ? "out of memory"
+					: NULL);
 }
 
 static void on_start(void *context, struct process *process, struct process *parent)
@@ -320,7 +366,8 @@ int gpu__new(const struct pipeline_parts *parts, const struct gpu_options *optio
 						   gpu };
 	const struct loop_module module = { start, tick, flush, stop, gpu };
 	struct prober *prober = prober__new(skeleton->progs.launch, options->perf_uprobes);
-	int err = gpu && prober ? 0 : -ENOMEM;
+	struct modes *modes = modes__new(options->mode, options->data_dir);
+	int err = gpu && prober && modes ? 0 : -ENOMEM;
 
 	err = err
 		      ?: bpf_map__set_max_entries(skeleton->maps.launches,
@@ -331,6 +378,7 @@ int gpu__new(const struct pipeline_parts *parts, const struct gpu_options *optio
 	err = err ?: loop__add(parts->loop, &module);
 	if (err) {
 		log_error("gpu: cannot set up launch probes: %s", strerror(-err));
+		modes__free(modes);
 		prober__free(prober);
 		free(gpu);
 		return err;
@@ -338,6 +386,7 @@ int gpu__new(const struct pipeline_parts *parts, const struct gpu_options *optio
 	gpu->options = *options;
 	gpu->host = (struct tracer_host){ .parts = *parts,
 					  .prober = prober,
+					  .modes = modes,
 					  .targets_fd = -1,
 					  .window_ns = options->window_ns,
 					  .drivers_probed = options->capture };
@@ -353,6 +402,7 @@ void gpu__free(struct gpu *gpu)
 		return;
 	probe_set__clear(&gpu->drivers);
 	prober__free(gpu->host.prober);
+	modes__free(gpu->host.modes);
 	vector__free(&gpu->tracers);
 	free(gpu);
 }

@@ -7,18 +7,21 @@
 
 #include "agent/pipeline.h"
 #include "common/options.h"
+#include "common/request.h"
 
 struct gpu;
 
 struct gpu_options {
 	uint64_t interval_ns;
 	uint64_t window_ns; /* 0 for no always-on windows */
+	int mode;           /* the node's default: an enum gpu_mode */
+	const char *data_dir;
 	bool perf_uprobes;
 	struct option_list files; /* to probe ahead, for `capture` */
 	bool capture;             /* every process, from its first launch, with all stacks */
 };
 
-/* The flags that fill a struct gpu_options, all but `capture`. */
+/* The flags that fill a struct gpu_options, all but `capture` and `data_dir`. */
 extern const struct option_row gpu_option_rows[];
 
 /* What a capture wants of a process. */
@@ -39,5 +42,10 @@ void gpu__free(struct gpu *gpu); /* accepts NULL; every process must have been r
 int gpu__capture(struct gpu *gpu, struct process *process, const struct gpu_capture *capture);
 /* Whether the process's library has stopped and all its events are with the recorder. */
 bool gpu__is_quiet(const struct process *process);
+
+/* Obeys a `mode` request at once. Returns the status that answers it, or NULL. */
+json_t *gpu__set_mode(struct gpu *gpu, const struct request *request);
+/* Whether the process uses the GPU and is in mode `off`: nothing of it may be probed. */
+bool gpu__is_off(const struct process *process);
 
 #endif

@@ -288,7 +288,11 @@ void library__close(struct library *library, bool process_gone)
 
 enum gpu_mode library__mode(const struct library *library)
 {
-	return MIN(ring_reader__status(library->ring, GPU_STATUS_MODE), GPU_MODE_OFF);
+	uint32_t own = MIN(ring_reader__status(library->ring, GPU_STATUS_MODE), GPU_MODE_OFF);
+	bool is_set = ring_reader__status(library->ring, GPU_STATUS_MODE_IS_SET);
+
+	return modes__of(library->options.modes, library->options.process,
+			 is_set ? (int)own : GPU_MODE_UNSET);
 }
 
 bool library__can_trace(const struct library *library, enum gpu_purpose purpose)
@@ -329,6 +333,8 @@ void library__start(struct library *library, enum gpu_purpose purpose, uint32_t 
 	library->asked = true;
 	library->lease_ns = 0;
 	ring_reader__control(library->ring, GPU_CONTROL_PURPOSE, purpose);
+	ring_reader__control(library->ring, GPU_CONTROL_SAMPLED,
+			     library__mode(library) == GPU_MODE_SAMPLED);
 	library__adjust(library, stack_every, until_ns);
 	ring_reader__wake(library->ring);
 }

@@ -6,7 +6,7 @@
 #define LOCKSTEP_LIBRARY_H
 
 #include "agent/gpu/gpu_event.h"
-#include "agent/inject/gpu_ring.h"
+#include "agent/gpu/modes.h"
 #include "agent/processes/resolver.h"
 
 struct library;
@@ -15,6 +15,7 @@ struct library_options {
 	struct pool *pool;
 	struct recorder *recorder; /* for losses */
 	struct process *process;
+	const struct modes *modes;
 	gpu_event_sink sink;
 	void *context;
 };
@@ -29,6 +30,7 @@ int library__open(const struct library_options *options, struct library **out);
 /* Accepts NULL. Hands on whatever is left, and leaves the library dormant. */
 void library__close(struct library *library, bool process_gone);
 
+/* The mode in force, whatever set it. */
 enum gpu_mode library__mode(const struct library *library);
 /* Whether it can trace for this purpose. After a failure it cannot, until library__forgive(). */
 bool library__can_trace(const struct library *library, enum gpu_purpose purpose);

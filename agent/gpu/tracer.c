@@ -27,6 +27,7 @@ enum source {
 	SOURCE_NONE,
 	SOURCE_PROBES,
 	SOURCE_LIBRARY,
+	SOURCE_OFF, /* a capture of a process in mode `off` */
 };
 
 struct tracer {
@@ -111,6 +112,12 @@ static bool library_can_trace(const struct tracer *tracer, enum gpu_purpose purp
 	return tracer->library && library__can_trace(tracer->library, purpose);
 }
 
+enum gpu_mode tracer__mode(const struct tracer *tracer)
+{
+	return tracer->library ? library__mode(tracer->library)
+			       : modes__of(tracer->host->modes, tracer->process, GPU_MODE_UNSET);
+}
+
 static Wire__GpuDetail detail_of(const struct tracer *tracer)
 {
 	return tracer->source == SOURCE_LIBRARY ? WIRE__GPU_DETAIL__GPU_DETAIL_DEVICE
@@ -139,8 +146,7 @@ static void close_window(struct tracer *tracer, uint64_t time_ns)
 void tracer__open_window(struct tracer *tracer, uint64_t interval_start_ns)
 {
 	if (tracer->phase != PHASE_IDLE || !tracer->has_driver || tracer->process->exited ||
-	    !tracer__is_quiet(tracer) ||
-	    (tracer->library && library__mode(tracer->library) == GPU_MODE_OFF))
+	    !tracer__is_quiet(tracer) || tracer__mode(tracer) == GPU_MODE_OFF)
 		return;
 	ledger__settle(&tracer->ledger, interval_start_ns);
 	tracer->trap_ns = prober__trap_ns(tracer->host->prober);
@@ -189,7 +195,9 @@ static void steer_window(struct tracer *tracer, uint64_t now_ns)
 
 static void cover(struct tracer *tracer, uint64_t now_ns)
 {
-	if (tracer->phase == PHASE_CAPTURE && tracer->has_driver)
+	if (tracer->phase == PHASE_CAPTURE && tracer->source == SOURCE_OFF)
+		tracer->ledger.accounted_ns = MAX(tracer->ledger.accounted_ns, now_ns);
+	else if (tracer->phase == PHASE_CAPTURE && tracer->has_driver)
 		ledger__cover(&tracer->ledger, tracer->process->ended_ns ?: now_ns,
 			      detail_of(tracer));
 }
@@ -203,9 +211,22 @@ static void capture_with_probes(struct tracer *tracer)
 	tracer->source = SOURCE_PROBES;
 }
 
+static void capture_nothing(struct tracer *tracer, uint64_t now_ns)
+{
+	cover(tracer, now_ns);
+	set_target(tracer, 0);
+	probe_set__detach(&tracer->probes, PROBE_DRIVER);
+	tracer->source = SOURCE_OFF;
+}
+
 /* Probes that are in place stay until the library's session has begun, so there is no gap. */
 static void steer_capture(struct tracer *tracer, uint64_t now_ns)
 {
+	if (tracer__mode(tracer) == GPU_MODE_OFF) {
+		if (tracer->source != SOURCE_OFF)
+			capture_nothing(tracer, now_ns);
+		return;
+	}
 	if (!tracer->capture.device || !library_can_trace(tracer, GPU_PURPOSE_CAPTURE)) {
 		if (tracer->source == SOURCE_LIBRARY)
 			cover(tracer, now_ns);
@@ -269,6 +290,20 @@ void tracer__capture(struct tracer *tracer, const struct gpu_capture *capture)
 	steer_capture(tracer, now_ns);
 }
 
+void tracer__follow_mode(struct tracer *tracer)
+{
+	uint64_t now_ns = clock__monotonic_ns();
+	bool is_off = tracer__mode(tracer) == GPU_MODE_OFF;
+	struct gpu_capture capture = tracer->capture;
+
+	if (tracer->phase != PHASE_CAPTURE) {
+		tracer__capture(tracer, NULL);
+	} else if (is_off != (tracer->source == SOURCE_OFF)) {
+		cover(tracer, now_ns);
+		tracer__capture(tracer, &capture);
+	}
+}
+
 bool tracer__is_capturing(const struct tracer *tracer)
 {
 	return tracer->phase == PHASE_CAPTURE;
@@ -320,6 +355,7 @@ static void search_for_ring(struct tracer *tracer, uint64_t now_ns)
 		.pool = tracer->host->parts.pool,
 		.recorder = tracer->host->parts.recorder,
 		.process = tracer->process,
+		.modes = tracer->host->modes,
 		.sink = ledger__add,
 		.context = &tracer->ledger,
 	};
@@ -386,6 +422,8 @@ void tracer__add_record(struct tracer *tracer, const struct launch_record *recor
 	struct resolved hit;
 
 	if (from_library ? !tracer->library : is_the_librarys(tracer, time_ns))
+		return;
+	if (!from_library && tracer->source == SOURCE_OFF)
 		return;
 	if (!from_library && !tracer->host->drivers_probed &&
 	    (time_ns < tracer->start_ns || time_ns >= tracer->end_ns))

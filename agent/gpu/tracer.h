@@ -6,6 +6,7 @@
 #define LOCKSTEP_TRACER_H
 
 #include "agent/gpu/gpu.h"
+#include "agent/gpu/modes.h"
 #include "agent/gpu/probe_set.h"
 
 struct tracer;
@@ -14,6 +15,7 @@ struct tracer;
 struct tracer_host {
 	struct pipeline_parts parts;
 	struct prober *prober;
+	struct modes *modes;
 	int targets_fd; /* the BPF map launch_targets */
 	uint64_t window_ns;
 	bool drivers_probed; /* for every process, so tracers need no such probes of their own */
@@ -32,6 +34,10 @@ bool tracer__add_file(struct tracer *tracer, struct object *object, enum probe_l
 /* Says that a capture's probes came after the process had mapped the driver. */
 void tracer__note_late_probe(struct tracer *tracer);
 bool tracer__has_driver(const struct tracer *tracer);
+
+enum gpu_mode tracer__mode(const struct tracer *tracer);
+/* The mode may have changed: ends the window, or chooses the capture's source again. */
+void tracer__follow_mode(struct tracer *tracer);
 
 /* Does nothing in a capture, or while the last window is not over. */
 void tracer__open_window(struct tracer *tracer, uint64_t interval_start_ns);

@@ -40,7 +40,8 @@ static enum gpu_purpose purpose(void)
 static bool is_wanted(void)
 {
 	return system__now_ns() < LOAD(control.header->lease_ns) && !LOAD(control.exiting) &&
-	       (control.mode == GPU_MODE_SAMPLED || purpose() == GPU_PURPOSE_CAPTURE);
+	       (control.mode == GPU_MODE_SAMPLED || purpose() == GPU_PURPOSE_CAPTURE ||
+		LOAD(control.header->controls[GPU_CONTROL_SAMPLED]));
 }
 
 static void on_exit_process(void)
@@ -137,6 +138,7 @@ int control__start(const struct control_options *options)
 		.data_bytes = DATA_BYTES,
 		.names_bytes = NAMES_BYTES,
 		.status[GPU_STATUS_MODE] = options->mode,
+		.status[GPU_STATUS_MODE_IS_SET] = options->mode_is_set,
 	};
 	int err = writer__open(&ring, &control.writer);
 

@@ -11,6 +11,7 @@
 
 struct control_options {
 	enum gpu_mode mode;
+	bool mode_is_set;
 	bool wait_for_agent;
 };
 

@@ -26,6 +26,7 @@
 enum gpu_control {
 	GPU_CONTROL_PURPOSE,     /* enum gpu_purpose */
 	GPU_CONTROL_STACK_EVERY, /* one launch in N, at random, gets a stack; 0: none. Live. */
+	GPU_CONTROL_SAMPLED,     /* the agent has put the process in mode `sampled` */
 };
 
 enum gpu_purpose {
@@ -39,6 +40,7 @@ enum gpu_status {
 	GPU_STATUS_STATE,         /* enum gpu_state */
 	GPU_STATUS_DETAIL,        /* a name: why the state is a failure, with the remedy */
 	GPU_STATUS_CUPTI_VERSION, /* 0 until CUPTI is first needed */
+	GPU_STATUS_MODE_IS_SET,   /* 0 if GPU_STATUS_MODE is only the default */
 };
 
 enum gpu_mode {

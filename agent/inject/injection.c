@@ -10,10 +10,8 @@
 
 static bool started, watching_forks;
 
-static enum gpu_mode read_mode(void)
+static enum gpu_mode read_mode(const char *mode)
 {
-	const char *mode = secure_getenv("LOCKSTEP_GPU_MODE");
-
 	if (!mode || !*mode || !strcmp(mode, "on-demand"))
 		return GPU_MODE_ON_DEMAND;
 	if (!strcmp(mode, "sampled"))
@@ -34,8 +32,10 @@ static void after_fork(void)
 static void start(void)
 {
 	const char *capture = secure_getenv("LOCKSTEP_CAPTURE");
+	const char *mode = secure_getenv("LOCKSTEP_GPU_MODE");
 	struct control_options options = {
-		.mode = read_mode(),
+		.mode = read_mode(mode),
+		.mode_is_set = mode && *mode,
 		.wait_for_agent = capture && !strcmp(capture, "1"),
 	};
 	int err = watching_forks ? 0 : -pthread_atfork(NULL, NULL, after_fork);

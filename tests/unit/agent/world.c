@@ -52,8 +52,8 @@ static void remember(void *context UNUSED, const json_t *memory)
 
 void world__restart(void)
 {
-	static const struct machine_ops ops = { next_candidate, collect, record,  finish,
-						release,        report,  remember };
+	static const struct machine_ops ops = { next_candidate, collect, record,   finish,
+						release,        report,  remember, NULL };
 	json_t *memory = json_incref(world.memory);
 
 	machine__free(world.machine);
