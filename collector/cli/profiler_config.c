@@ -1,8 +1,10 @@
 #include "collector/cli/profiler_config.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 
+#include "common/text_file.h"
 #include "common/units.h"
 
 #define MAX_ACTIVE 1000000
@@ -93,9 +95,12 @@ static int refuse(const struct reader *reader, const struct value *value, const 
 /* In any case, and also as Python spells it: "ProfilerActivity.CPU". */
 static bool is_word(const struct value *value, const char *word)
 {
-	const char *text = json_string_value(value->json), *dot = text ? strrchr(text, '.') : NULL;
+	char text[128];
+	char *dot;
 
-	return text && !strcasecmp(dot ? dot + 1 : text, word);
+	snprintf(text, sizeof(text), "%s", json_string_value(value->json) ?: "");
+	dot = strrchr(text, '.');
+	return !strcasecmp(text_file__trim(dot ? dot + 1 : text), word);
 }
 
 /* One item may stand for a list of one. */
@@ -277,6 +282,23 @@ static const struct key top_keys[] = {
 	{ 0 },
 };
 
+static int refuse_syntax(const struct reader *reader, const char *text, const json_error_t *syntax)
+{
+	const char *last = text + MAX(syntax->position - 1, 0), *before = last;
+	const char *hint = "";
+	int line = MAX(syntax->line, 1);
+
+	if (json_error_code(syntax) == json_error_premature_end_of_input)
+		return findings__fail(reader->findings, line, "the file ends too early");
+	while (before > text && isspace((unsigned char)*--before))
+		;
+	if ((*last == '}' || *last == ']') && *before == ',')
+		hint = "; remove the comma before it";
+	else if (*last == '/' || *last == '#')
+		hint = "; JSON has no comments";
+	return findings__fail(reader->findings, line, "invalid JSON: %s%s", syntax->text, hint);
+}
+
 static int read_document(struct reader *reader, const char *text)
 {
 	struct value root = { .start = text, .end = text, .line = 1 };
@@ -285,11 +307,7 @@ static int read_document(struct reader *reader, const char *text)
 	int err;
 
 	if (!whole)
-		return findings__fail(reader->findings, MAX(syntax.line, 1), "%s: %s",
-				      json_error_code(&syntax) == json_error_premature_end_of_input
-					      ? "the file ends too early"
-					      : "invalid JSON",
-				      syntax.text);
+		return refuse_syntax(reader, text, &syntax);
 	json_decref(whole);
 	if (!advance(&root))
 		return -ENOMEM;

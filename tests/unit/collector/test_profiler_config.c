@@ -67,7 +67,7 @@ static void other_spellings_mean_the_same(void **state UNUSED)
 {
 	struct profiler_config config =
 		check("{'Active':'4', 'analyze':'True', 'WITH_STACK':'true', 'with_flops':'False',"
-		      "'activities':['torch.profiler.ProfilerActivity.CPU', 'cuda'], "
+		      "'activities':['torch.profiler.ProfilerActivity.CPU', ' cuda '], "
 		      "'experimental_config':"
 		      "{'profiler_level':'ProfilerLevel.level0', 'export_type':'SVG'}}",
 		      "{'steps':4, 'with_stack':true, " LEVEL0 "}");
@@ -98,6 +98,8 @@ static void faults_are_refused_with_their_line(void **state UNUSED)
 	static const char *const cases[][2] = {
 		{ "", "f:1: the file ends too early" },
 		{ "{\n'active': 2,\n}", "f:3: invalid JSON" },
+		{ "{'activities': ['CPU', ]}", "remove the comma" },
+		{ "{\n// off\n}", "JSON has no comments" },
 		{ "{'active': 2,\n'active': 3}", "f:2: invalid JSON: duplicate" },
 		{ "\n[]", "f:2: the file must hold one JSON object" },
 		{ "{'prof_dir': 'active',\n\n'active': 0}", "f:3: \"active\" takes" },
