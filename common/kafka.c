@@ -42,6 +42,21 @@ static const char *const shared_defaults[] = {
 	NULL,
 };
 
+/* A password may really have these, so they stay. */
+static void warn_of_decoration(const char *key, const char *value, const char *origin)
+{
+	size_t length = strlen(value);
+
+	if (strstr(value, " #") || strstr(value, "\t#"))
+		log_warn("%s: the value of %s includes a '#' and what follows; a comment needs a "
+			 "line of its own",
+			 origin, key);
+	else if (length > 1 && strchr("\"'", value[0]) && value[length - 1] == value[0])
+		log_warn(
+			"%s: the value of %s includes its quotes; remove them unless you mean that",
+			origin, key);
+}
+
 /* A value may be a secret, and so may a malformed line. librdkafka's reasons often quote it. */
 static int apply_in_place(rd_kafka_conf_t *conf, char *setting, const char *origin)
 {
@@ -57,6 +72,7 @@ static int apply_in_place(rd_kafka_conf_t *conf, char *setting, const char *orig
 		log_error("%s: expected KEY=VALUE", origin);
 		return -EINVAL;
 	}
+	warn_of_decoration(key, value, origin);
 	result = rd_kafka_conf_set(conf, key, value, reason, sizeof(reason));
 	if (result == RD_KAFKA_CONF_OK)
 		return 0;

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <string.h>
 #include <time.h>
@@ -127,6 +128,27 @@ static int refuse_value(const struct field *f, struct request_error *error)
 	}
 }
 
+static json_t *as_whole(json_t *value)
+{
+	double number = json_real_value(value);
+
+	if (json_is_real(value) && fabs(number) <= (double)MAX_STEP && number == floor(number))
+		return json_integer((json_int_t)number);
+	return json_incref(value);
+}
+
+/* Some writers of JSON have only one kind of number, and send 3 as 3.0. */
+static void make_numbers_whole(json_t *request)
+{
+	for (void *at = json_object_iter(request); at; at = json_object_iter_next(request, at)) {
+		json_t *value = json_object_iter_value(at);
+
+		for (size_t i = 0; i < json_array_size(value); i++)
+			json_array_set_new(value, i, as_whole(json_array_get(value, i)));
+		json_object_iter_set_new(request, at, as_whole(value));
+	}
+}
+
 static bool is_integer(const json_t *value, const struct field *f)
 {
 	return json_is_integer(value) && json_integer_value(value) >= f->min &&
@@ -200,7 +222,10 @@ static int read_type(struct request *r, struct request_error *error)
 	const json_t *version = json_object_get(r->json, "version");
 	const json_t *type = json_object_get(r->json, "type");
 
-	if (!json_is_integer(version))
+	if (version && !json_is_integer(version))
+		return refuse(error, "\"version\" must be the number %d, without quotes",
+			      REQUEST_VERSION);
+	if (!version)
 		return refuse(error, "\"version\" is missing; this release reads version %d",
 			      REQUEST_VERSION);
 	if (json_integer_value(version) != REQUEST_VERSION)
@@ -295,6 +320,7 @@ static int read_request(struct request *r, struct request_error *error)
 {
 	bool starts;
 
+	make_numbers_whole(r->json);
 	if (read_type(r, error) || read_fields(r, error) || check_mode(r, error))
 		return -EINVAL;
 	starts = r->type == REQUEST_START || r->type == REQUEST_STACKS;

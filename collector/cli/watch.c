@@ -150,6 +150,9 @@ static void follow(struct watcher *w)
 	w->retries = 0;
 	if (requests__is_over(capture))
 		finish(w, capture);
+	else if (!client__has_collector(w->client))
+		log_warn_limited("the collector has gone; %s stays open until it is back",
+				 field(capture, "id"));
 	json_decref(capture);
 }
 

@@ -42,6 +42,8 @@ class Job:
         try:
             for rank, count in zip(self.ranks, counts, strict=True):
                 rank.wait_for(lambda r=rank, c=count: r.stdout.count("held") > c, "holding")
+            # A round trip through the agent, after which it has read their last steps.
+            self.lab.cli("capture", "--job", "train", "--duration", "1ms", "--wait", expect=None)
             yield
         finally:
             self.gate.unlink()
@@ -186,8 +188,9 @@ def test_a_kineto_file_counts_steps_and_names_the_output(job, tmp_path):
 def test_a_kineto_file_falls_back_to_its_duration(lab):
     cgroup = lab.cgroup()
     lab.spawn("sh", "-c", "while :; do :; done", cgroup=cgroup)
-    lab.collector()
+    collector = lab.collector()
     lab.agent(cgroup=cgroup, job="plain")
+    wait_until(lambda: b'"plain"' in collector.get("/api/v1/nodes"), "the job in a heartbeat")
     (lab.dir / "k").write_text(
         "ACTIVITIES_ITERATIONS=2\nPROFILE_START_ITERATION=0\nACTIVITIES_WARMUP_PERIOD_SECS=0\n"
     )
@@ -214,3 +217,16 @@ def test_dry_runs_read_windows_files_and_send_nothing(lab, encoding):
     write("k", "# one\nACTIVITIES_DURATION_SECS=soon\n")
     assert "k:2: ACTIVITIES_DURATION_SECS takes" in lab.cli(*arguments, expect=2).stderr
     assert not lab.data.exists()
+
+
+def test_kafka_settings_keep_quotes_and_comments_but_say_so(lab):
+    text = 'client.id="secret"\nsasl.password=secret # mine\nnonsense=1\n'
+    (lab.dir / "kafka.conf").write_text(text, encoding="utf-16", newline="\r\n")
+    argv = ["--data", lab.data, "--listen", "127.0.0.1:0", "--kafka-config", "kafka.conf"]
+    # The third line stops it before it connects.
+    done = lab.run(BUILD / "bin/lockstep-collector", *argv, "--brokers", "127.0.0.1:0", expect=None)
+    assert done.returncode != 0
+    assert "kafka.conf:1: the value of client.id includes its quotes" in done.stderr
+    assert "kafka.conf:2: the value of sasl.password includes a '#'" in done.stderr
+    assert "kafka.conf:3: there is no setting named nonsense" in done.stderr
+    assert "secret" not in done.stderr

@@ -41,9 +41,9 @@ static void what_is_not_text_is_refused(void **state UNUSED)
 	assert_null(text);
 }
 
-static void a_request_may_be_utf16(void **state UNUSED)
+static void a_request_may_come_from_powershell(void **state UNUSED)
 {
-	const char *json = "{\"version\":1,\r\n\"id\":\"a\",\"job\":\"train\"}";
+	const char *json = "{\"version\":1.0,\"ranks\":[2.0],\r\n\"id\":\"a\",\"job\":\"train\"}";
 	char wide[128] = "\xff\xfe";
 	struct request_error error;
 	struct request *request;
@@ -53,6 +53,7 @@ static void a_request_may_be_utf16(void **state UNUSED)
 	request = request__parse(wide, 2 + 2 * strlen(json), NS_PER_S, &error);
 	assert_non_null(request);
 	assert_string_equal(request->job, "train");
+	assert_true(request__names_number(request->ranks, 2));
 	request__free(request);
 }
 
@@ -62,7 +63,7 @@ int main(void)
 		cmocka_unit_test(marks_choose_the_encoding),
 		cmocka_unit_test(every_line_end_is_one_newline),
 		cmocka_unit_test(what_is_not_text_is_refused),
-		cmocka_unit_test(a_request_may_be_utf16),
+		cmocka_unit_test(a_request_may_come_from_powershell),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
