@@ -137,8 +137,10 @@ static void log_from_librdkafka(const rd_kafka_t *client UNUSED, int level, cons
 	/* A broker that has just started says this to every producer. */
 	bool passing =
 		strstr(text, rd_kafka_err2str(RD_KAFKA_RESP_ERR_COORDINATOR_LOAD_IN_PROGRESS));
+	/* One set of --kafka settings serves a program's consumer and its producer. */
+	bool other_role = !strcmp(facility, "CONFWARN") && strstr(text, "will be ignored by this");
 
-	if (level <= LOG_WARNING && !reported && !passing)
+	if (level <= LOG_WARNING && !reported && !passing && !other_role)
 		log_warn_limited("Kafka: %s", text);
 	else
 		log_debug("Kafka: %s: %s", facility, text);

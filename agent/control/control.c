@@ -291,8 +291,12 @@ static uint64_t tick(void *context, uint64_t now_ns)
 		ctl->beat_ns = now_ns;
 		ctl->roster_changed = false;
 	}
-	if (ctl->has_mail)
+	if (ctl->has_mail) {
+		/* Later events may be recorded already, so a pause or a stop counts from now. */
+		machine__set_time(ctl->machine, clock__monotonic_ns(), clock__offset_ns());
 		ctl->has_mail = inbox__take(ctl->inbox, receive, ctl);
+		machine__set_time(ctl->machine, ctl->now_ns, clock__offset_ns());
+	}
 	next_ns = machine__tick(ctl->machine);
 	return ctl->has_mail ? now_ns : MIN(next_ns, next_beat_ns(ctl));
 }

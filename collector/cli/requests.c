@@ -116,15 +116,17 @@ bool requests__is_over(const json_t *capture)
 	return !field__is(capture, "state", "open");
 }
 
+static const char *sentence_of(const json_t *remark)
+{
+	return json_string_value(remark) ?: field__text(remark, "message");
+}
+
 static void warn_of_each(const json_t *capture, const char *key)
 {
 	const json_t *list = json_object_get(capture, key);
 
-	for (size_t i = 0; i < json_array_size(list); i++) {
-		const json_t *item = json_array_get(list, i);
-
-		log_warn("%s", json_string_value(item) ?: field__text(item, "message"));
-	}
+	for (size_t i = 0; i < json_array_size(list); i++)
+		log_warn("%s", sentence_of(json_array_get(list, i)));
 }
 
 int requests__report(const json_t *capture)
@@ -268,6 +270,19 @@ static void insert_job(const char *path, const char *job, size_t number, char ou
 	snprintf(out, PATH_MAX, "%.*s_%s%s", (int)(suffix - path), path, name, suffix);
 }
 
+/* What requests__report() has said, which the trace's notes would repeat. */
+static json_t *reported(const json_t *capture)
+{
+	json_t *sentences = json_object(), *remark;
+	size_t i;
+
+	json_array_foreach(json_object_get(capture, "missed"), i, remark)
+		json_object_set(sentences, sentence_of(remark), json_true());
+	json_array_foreach(json_object_get(capture, "warnings"), i, remark)
+		json_object_set(sentences, sentence_of(remark), json_true());
+	return sentences;
+}
+
 int requests__save(struct client *client, const json_t *capture, const char *path, bool per_rank)
 {
 	const json_t *jobs = json_object_get(capture, "jobs");
@@ -277,8 +292,10 @@ int requests__save(struct client *client, const json_t *capture, const char *pat
 	bool folder =
 		query__path_ends_with(path, "/") || (!stat(path, &info) && S_ISDIR(info.st_mode));
 	bool as_given = json_array_size(jobs) == 1 || (per_rank && folder) || !strcmp(path, "-");
+	json_t *shown = reported(capture);
 	int status = 0;
 
+	client__skip_notes(client, shown);
 	fields.capture = field__text(capture, "id");
 	for (size_t i = 0; i < json_array_size(jobs) && !status; i++) {
 		fields.job = json_string_value(json_array_get(jobs, i)) ?: "";
@@ -288,5 +305,7 @@ int requests__save(struct client *client, const json_t *capture, const char *pat
 		if (!status && !per_rank && !as_given)
 			puts(own_path);
 	}
+	client__skip_notes(client, NULL);
+	json_decref(shown);
 	return status;
 }

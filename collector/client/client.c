@@ -13,6 +13,7 @@
 struct client {
 	struct api_services services;
 	struct remote *remote; /* NULL for a data directory */
+	json_t *shown;         /* the caller's */
 };
 
 #define FIELD(name) offsetof(struct client_options, name)
@@ -122,6 +123,18 @@ bool client__finds(struct client *client, const struct api_request *request)
 	return call.status == API_OK;
 }
 
+void client__skip_notes(struct client *client, json_t *shown)
+{
+	client->shown = shown;
+}
+
+static void show_note(struct client *client, const char *note)
+{
+	if (!json_object_get(client->shown, note))
+		log_info("%s", note);
+	json_object_set(client->shown, note, json_true());
+}
+
 int client__call(struct client *client, const struct api_request *request, FILE *out)
 {
 	struct api_call call = { .request = request, .services = &client->services, .out = out };
@@ -137,7 +150,7 @@ int client__call(struct client *client, const struct api_request *request, FILE 
 		status = call.status == API_BAD_REQUEST ? EXIT_USAGE : EXIT_FAILURE;
 	}
 	vector__each(note, &call.notes)
-		log_info("%s", *note);
+		show_note(client, *note);
 	api_call__clear(&call);
 	return status;
 }

@@ -34,6 +34,9 @@ int client__require_collector(const struct client *client);
 /* Whether a GET succeeds. Drops the reply and its error. */
 bool client__finds(struct client *client, const struct api_request *request);
 
+/* Until it is called with NULL, notes that are keys of `shown` are skipped, and others added. */
+void client__skip_notes(struct client *client, json_t *shown);
+
 /* Streams the reply's body to `out`. */
 int client__call(struct client *client, const struct api_request *request, FILE *out);
 /*

@@ -22,6 +22,7 @@ struct answer {
 	uint64_t answered_ns;
 	uint64_t alive_ns; /* the last sign of life from the agent that answered */
 	int64_t stored_chunks;
+	bool overtook; /* its chunks came before earlier messages, which a trace would call lost */
 };
 
 struct dossier {
@@ -39,7 +40,7 @@ struct dossier {
 
 /*
  * Enters a capture, with a row for each node that should answer. `request` may be NULL. Returns
- * -EEXIST if the id has a request already.
+ * -EEXIST if the id has a request already. The oldest captures make room.
  */
 int dossier__create(struct store *store, const char *id, const struct request *request,
 		    bool requested, uint64_t now_ns);
@@ -57,7 +58,7 @@ bool answer__is_bystander(const struct answer *answer, const struct dossier *dos
 
 /* The ids of the open captures, or with `all` the latest ones, newest first. */
 int dossier__list(struct store *store, bool all, json_t **out);
-/* Closes it, and forgets its bystanders and the oldest captures. */
+/* Closes it, and forgets its bystanders. */
 int dossier__close(struct store *store, const struct dossier *dossier);
 
 #endif

@@ -146,21 +146,25 @@ static uint64_t due_ns(const struct dossier *d, const struct answer *a)
 	return end_ns && d->requested ? MIN(due, end_ns + SETTLE_NS) : due;
 }
 
+static bool is_awaited(const struct dossier *d, const struct answer *a, bool nodes_known,
+		       const struct ruling_clock *clock)
+{
+	uint64_t brief_ns = clock->patience_ns / BYSTANDER_SHARE;
+
+	if (a->state == NO_ANSWER)
+		return !has_passed(clock, d->opened_ns,
+				   nodes_known && !a->needed ? brief_ns : clock->patience_ns);
+	if (!answer__is_settled(a))
+		return !has_passed(clock, MAX(due_ns(d, a), d->changed_ns), clock->patience_ns);
+	return a->overtook && !has_passed(clock, d->changed_ns, brief_ns);
+}
+
 bool ruling__closes(const struct dossier *d, const struct ruling_clock *clock)
 {
-	bool known = knows_its_nodes(d);
+	bool nodes_known = knows_its_nodes(d);
 
-	vector__each(a, &d->answers) {
-		if (a->state == NO_ANSWER) {
-			uint64_t share = known && !a->needed ? BYSTANDER_SHARE : 1;
-
-			if (!has_passed(clock, d->opened_ns, clock->patience_ns / share))
-				return false;
-		} else if (!answer__is_settled(a) &&
-			   !has_passed(clock, MAX(due_ns(d, a), d->changed_ns),
-				       clock->patience_ns)) {
+	vector__each(a, &d->answers)
+		if (is_awaited(d, a, nodes_known, clock))
 			return false;
-		}
-	}
 	return d->answers.count || has_passed(clock, d->opened_ns, clock->patience_ns);
 }

@@ -11,9 +11,10 @@ from urllib.error import HTTPError
 
 import pytest
 
-from harness import BIN, BUILD, PATIENCE_S, PYTHON, DdpJob, Trace, wait_until
+from harness import BIN, BUILD, PATIENCE_S, PYTHON, ROOT, DdpJob, Trace, wait_until
 
 NODES = ["a", "b"]
+RANKS = range(4)
 TOKEN = "0123456789abcdef"
 # Light on the CPU, yet always with something to sample. Its arguments are libraries to load.
 TICKER = """
@@ -26,6 +27,15 @@ libraries = [ctypes.CDLL(path) for path in sys.argv[1:]]
 print("ready")
 while not select.select([sys.stdin], [], [], 0.05)[0]:
     tick()
+"""
+LAUNCHER = """
+import select, sys
+from simgpu import Gpu
+gpu = Gpu()
+print("ready")
+while not select.select([sys.stdin], [], [], 0.005)[0]:
+    gpu.launch("gemm", 100_000)
+    gpu.synchronize()
 """
 
 
@@ -127,27 +137,28 @@ def ranks_of(trace):
     return {process["rank"] for process in trace.document["lockstep"]["processes"]}
 
 
-class TestDdp:
-    RANKS = range(4)
+@pytest.fixture(scope="class")
+def job(cluster):
+    job = DdpJob(cluster.lab, "ddp", cluster.cgroups.values())
+    job.wait_for_steps(2)
+    cluster.wait_for_job("ddp", len(RANKS))
+    yield job
+    for rank in job.ranks:
+        rank.kill()
 
-    @pytest.fixture(scope="class")
-    def job(self, cluster):
-        job = DdpJob(cluster.lab, "ddp", cluster.cgroups.values())
-        job.wait_for_steps(2)
-        cluster.wait_for_job("ddp", len(self.RANKS))
-        yield job
-        job.stop()
+
+class TestDdp:
+    """One job for all three, which ends before the other tests need the CPU."""
 
     def test_a_step_capture_has_the_same_three_steps_on_all_ranks(self, cluster, job):
-        before = len(job.steps())
         arguments = ["--job", "ddp", "--steps", 3, "--wait-for-target", "60s"]
         done = cluster.lab.cli("capture", *arguments, "--per-rank", "-o", "three")
         capture, *files = done.stdout.split()
-        assert files == [f"three_rank{rank}.trace.json.gz" for rank in self.RANKS]
+        assert files == [f"three_rank{rank}.trace.json.gz" for rank in RANKS]
         state = cluster.get("capture", id=capture)
         assert (state["state"], state["warnings"]) == ("done", [])
         [first] = {node["first_step"] for node in state["nodes"]}
-        assert first >= before - 1
+        job.wait_for_steps(first + 4)
         for rank, file in enumerate(files):
             steps = steps_of(Trace.load(cluster.lab.dir / file), rank)
             assert sorted(steps) == [first, first + 1, first + 2]
@@ -162,7 +173,7 @@ class TestDdp:
         starts = [unix_ns(node["start"]) for node in state["nodes"]]
         assert max(starts) - min(starts) < 10**7
         trace = cluster.lab.trace("ddp", capture="timed")
-        for rank in self.RANKS:
+        for rank in RANKS:
             start, end = min(steps_of(trace, rank).values())
             assert start - 10**7 < starts[0] < end + 10**7
 
@@ -175,11 +186,13 @@ class TestDdp:
         stall_end = time.time_ns()
         slow.signal(signal.SIGCONT)
         job.wait_for_steps(len(job.steps()) + 3)
-        state, _ = cluster.capture("--job", "ddp", "--ago", "60s", "-o", "past.json.gz")
+        state, _ = cluster.capture(
+            "--job", "ddp", "--ago", "60s", "--no-cpu", "--no-offcpu", "-o", "past.json.gz"
+        )
         assert state["state"] == "done"
         assert stall_end < unix_ns(state["request"]["sent"])
         trace = Trace.load(cluster.lab.dir / "past.json.gz")
-        assert ranks_of(trace) >= set(self.RANKS)
+        assert ranks_of(trace) >= set(RANKS)
         spans = steps_of(trace, 3).values()
         assert [start for start, end in spans if start < stall_start and stall_end < end]
 
@@ -188,7 +201,7 @@ def test_kcat_starts_a_capture_and_repeating_it_changes_nothing(cluster):
     note = 'a "note"; <é>'
     request = {"version": 1, "id": "by-hand", "job": "tick", "duration": 0.3}
     cluster.send(request | {"metadata": {"note": note}})
-    first = cluster.wait_for_nodes("by-hand", state="done", stored=True)
+    first = cluster.wait_for("by-hand", lambda state: state["state"] != "open")
     assert (first["state"], first["jobs"], first["missed"]) == ("done", ["tick"], [])
     trace = cluster.lab.trace("tick", capture="by-hand")
     assert ranks_of(trace) == {0, 1}
@@ -233,6 +246,15 @@ def test_missed_targets_are_named(cluster):
     assert "missed ranks 5-7: no agent has" in log
     state, log = cluster.capture("--pid", f"{cluster.tickers[0].pid},{os.getpid()}", "--ago", "1s")
     assert f"missed pid {os.getpid()}: no agent has" in log
+
+
+def test_the_past_has_cpu_samples(cluster):
+    def sampled_ranks():
+        state, _ = cluster.capture("--job", "tick", "--ago", "5s")
+        samples = cluster.lab.trace("tick", capture=state["id"]).select(cat="cpu_sample")
+        return {sample["args"]["rank"] for sample in samples if "tick (" in sample["name"]}
+
+    wait_until(lambda: sampled_ranks() == {0, 1}, "samples of both ranks")
 
 
 def test_a_busy_job_refuses_a_request_unless_it_preempts(cluster):
@@ -333,7 +355,7 @@ def test_restarts_and_a_dead_node(lab, kafka):
     assert [(m["node"], m["ranks"], m["code"]) for m in state["missed"]] == [
         ("b", [1], "no_answer")
     ]
-    assert "missed rank 1 on node b: its agent did not answer" in log
+    assert log.count("missed rank 1 on node b: its agent did not answer") == 1
     summary = Trace.load(lab.dir / "dead.json").document["lockstep"]
     assert (summary["partial"], summary["missed"]) == (True, state["missed"])
 
@@ -370,3 +392,20 @@ def test_a_live_run_takes_requests_without_a_broker(lab):
     run.close_stdin()
     run.wait()
     assert "it ended early" in waiting.wait().stderr
+
+
+def test_a_capture_switches_device_tracing_on(lab):
+    def joined_kernels():
+        lab.cli("capture", "--job", "gpu", "--duration", "300ms", "--with-stack", "-o", "gpu.json")
+        trace = Trace.load(lab.dir / "gpu.json")
+        launched = {event["args"].get("correlation") for event in trace.select(cat="cuda_driver")}
+        return [k for k in trace.select(cat="kernel") if k["args"]["correlation"] in launched]
+
+    lab.require_bpf()
+    env = {"PYTHONPATH": ROOT / "tests/simgpu", "LOCKSTEP_GPU_MODE": "on-demand"}
+    command = ["run", "--data", lab.data, "--job", "gpu", "--", PYTHON, "-c", LAUNCHER]
+    run = lab.spawn(BIN / "lockstep", *command, env=env)
+    run.wait_for_output("ready")
+    assert {kernel["name"] for kernel in wait_until(joined_kernels, "kernels")} == {"gemm"}
+    run.close_stdin()
+    run.wait()

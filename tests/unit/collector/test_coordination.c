@@ -17,7 +17,7 @@
 
 static char *dir;
 static struct store *store;
-static uint64_t now_ns, sequence;
+static uint64_t now_ns, sequences[2];
 static json_int_t serial;
 static const char *agent_run;
 static json_t *request; /* that statuses carry */
@@ -25,6 +25,7 @@ static json_t *request; /* that statuses carry */
 static int set_up(UNUSED void **state)
 {
 	now_ns = BATCH_START_NS;
+	sequences[0] = sequences[1] = 0;
 	agent_run = "1";
 	request = NULL;
 	dir = folder__new();
@@ -90,9 +91,11 @@ static void two_nodes_have_the_job(void)
 
 static void store_chunk(const char *node, const char *job)
 {
-	struct batch_header header = {
-		.node = node, .job = job, .sequence = ++sequence, .capture = "c", .last = true
-	};
+	struct batch_header header = { .node = node,
+				       .job = job,
+				       .sequence = ++sequences[*node == 'b'],
+				       .capture = "c",
+				       .last = true };
 
 	assert_int_equal(batch__store(batch__new(header), store), 0);
 }
@@ -164,6 +167,18 @@ static void it_is_done_only_once_the_chunks_are_stored(UNUSED void **state)
 	assert_true(closes_after(2));
 	assert_outcome(NULL, "missed rank 1 on node b: only 0 of its 1 chunks arrived");
 	store_chunk("b", "job");
+	assert_outcome(NULL, "'id':'c','state':'done'");
+}
+
+static void it_waits_briefly_for_messages_that_its_chunks_overtook(UNUSED void **state)
+{
+	ask("'job':'job'");
+	sequences[0] = 1;
+	store_chunk("a", "job");
+	say("a", DONE RANK(0, 1));
+	assert_false(closes_after(1));
+	assert_outcome(NULL, "'state':'open'");
+	assert_true(closes_after(2));
 	assert_outcome(NULL, "'id':'c','state':'done'");
 }
 
@@ -294,6 +309,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(it_is_done_only_once_the_chunks_are_stored),
+		TEST(it_waits_briefly_for_messages_that_its_chunks_overtook),
 		TEST(replays_and_forgetful_agents_change_nothing),
 		TEST(a_corrected_request_may_reuse_its_id),
 		TEST(unusable_statuses_are_refused),
