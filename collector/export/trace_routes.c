@@ -58,8 +58,10 @@ static int find_capture(struct api_call *call, struct target *target, bool dump)
 
 	/* A thread dump has no timeline, and a timeline has no dump. */
 	vector__each(capture, &job->captures)
-		if (capture->dump == dump || ((wanted || dump) && !latest))
+		if (capture->dump == dump)
 			latest = capture->id;
+	if (!latest && (wanted || dump) && job->captures.count)
+		latest = job->captures.items[job->captures.count - 1].id;
 	if (!latest)
 		return api__fail(
 			call, API_NOT_FOUND,

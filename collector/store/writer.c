@@ -100,13 +100,26 @@ static int add_ranks(struct addition *a)
 	return err;
 }
 
+static bool is_thread_dump(const Wire__Timeline *timeline)
+{
+	bool has_threads = false;
+
+	for (size_t i = 0; i < timeline->n_events; i++) {
+		Wire__Kind kind = timeline->events[i]->kind;
+
+		if (kind == WIRE__KIND__KIND_THREAD)
+			has_threads = true;
+		else if (kind != WIRE__KIND__KIND_WARNING && kind != WIRE__KIND__KIND_METADATA)
+			return false;
+	}
+	return has_threads;
+}
+
 static int add_chunk(struct addition *a)
 {
 	const Wire__Timeline *timeline = a->batch->timeline;
-	int64_t dump = 0;
+	int64_t dump = is_thread_dump(timeline);
 
-	for (size_t i = 0; i < timeline->n_events; i++)
-		dump |= timeline->events[i]->kind == WIRE__KIND__KIND_THREAD;
 	return sql__execute(a->store,
 			    "INSERT INTO capture_parts VALUES (?1, ?2, ?3, ?4, ?5, ?6, 1, ?7, ?8)"
 			    " ON CONFLICT DO UPDATE SET start_ns = min(start_ns, ?4),"
