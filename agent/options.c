@@ -23,6 +23,7 @@ static const struct option_row rows[] = {
 	  .help = "This node's name (default: the host name)" },
 	{ "hz", OPTION_INTEGER, FIELD(hz), .value = "N", .fallback = "19", .min = 1, .max = 10000,
 	  .help = "Samples a second on each CPU" },
+	{ "no-offcpu", OPTION_FLAG, FIELD(no_offcpu), .help = "Do not follow where threads wait" },
 	{ "window", OPTION_DURATION, FIELD(window_ns), .value = "TIME", .fallback = "10s",
 	  .min = 100 * NS_PER_MS, .max = 3600 * NS_PER_S, .help = "How long each profile covers" },
 	{ "data", OPTION_STRING, FIELD(data_dir), .value = "DIR", .fallback = "/var/lib/lockstep",

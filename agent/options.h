@@ -14,7 +14,7 @@ struct agent_options {
 	const char *job, *node, *data_dir, *capture_id;
 	int64_t hz, ready_fd;
 	uint64_t window_ns, spool_bytes;
-	bool capture, check;
+	bool capture, check, no_offcpu;
 	int log_level;
 	struct kafka_options kafka;
 	struct gpu_options gpu;

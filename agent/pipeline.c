@@ -14,6 +14,9 @@
 #include "agent/python/python.h"
 #include "agent/shipping/shipper.h"
 #include "agent/stacks/stacks.h"
+#include "agent/waits/dumps.h"
+#include "agent/waits/listing.h"
+#include "agent/waits/waits.h"
 #include "common/clock.h"
 #include "common/log.h"
 
@@ -26,6 +29,9 @@ struct pipeline {
 	struct pipeline_parts parts;
 	struct shipper *shipper;
 	struct samples *samples;
+	struct thread_listing *listing;
+	struct waits *waits;
+	struct dumps *dumps;
 	struct marks *marks;
 	struct control *control;
 	int signal_fd;
@@ -138,13 +144,26 @@ static int connect_control(struct pipeline *pipeline)
 	return 0;
 }
 
+static int make_waits(struct pipeline *pipeline)
+{
+	const struct pipeline_parts *parts = &pipeline->parts;
+	struct waits_options options = { .off = pipeline->options->no_offcpu,
+					 .hz = (unsigned int)pipeline->options->hz };
+
+	pipeline->listing = thread_listing__new(parts);
+	if (!pipeline->listing)
+		return -ENOMEM;
+	return waits__new(parts, pipeline->control, pipeline->listing, &options, &pipeline->waits)
+		       ?: dumps__new(parts, pipeline->control, pipeline->listing, &pipeline->dumps);
+}
+
 static int make_modules(struct pipeline *pipeline)
 {
 	const struct agent_options *options = pipeline->options;
 	const struct pipeline_parts *parts = &pipeline->parts;
 
 	pipeline->samples = samples__new(parts, (unsigned int)options->hz);
-	if (!pipeline->samples)
+	if (!pipeline->samples || make_waits(pipeline))
 		return out_of_memory();
 	if (marks__new(parts, pipeline->control, &pipeline->marks))
 		return out_of_memory();
@@ -311,6 +330,9 @@ void pipeline__free(struct pipeline *pipeline)
 	control__free(pipeline->control);
 	marks__free(pipeline->marks);
 	samples__free(pipeline->samples);
+	dumps__free(pipeline->dumps);
+	waits__free(pipeline->waits);
+	thread_listing__free(pipeline->listing);
 	resolver__free(parts->resolver);
 	python__free(parts->python);
 	processes__free(parts->processes);

@@ -139,7 +139,9 @@ struct uprobe_task {
 };
 
 struct task_struct {
-	unsigned int flags;
+	unsigned int __state, flags;
+	int on_cpu;
+	unsigned long nvcsw, nivcsw;
 	unsigned int in_execve : 1;
 	int pid, tgid;
 	__u64 start_boottime;

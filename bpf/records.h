@@ -15,8 +15,9 @@ enum record_kind {
 	RECORD_ARRIVAL, /* struct record_header: the process was moved to a cgroup in scope */
 	RECORD_EXIT,    /* struct record_header: the last thread has ended */
 	RECORD_LAUNCH,
-	RECORD_WAIT,
-	RECORD_THREAD_DUMP,
+	RECORD_WAIT,        /* struct wait_record */
+	RECORD_WAIT_STACK,  /* struct wait_stack_record */
+	RECORD_THREAD_DUMP, /* struct record_header: a running thread that a dump wants */
 	RECORD_KIND_COUNT = 16,
 };
 

@@ -9,6 +9,11 @@
 
 #define SYSCALL_MMAP 9
 #define SYSCALL_MPROTECT 10
+#define SYSCALL_RT_SIGRETURN 15
+#define SYSCALL_EXECVE 59
+#define SYSCALL_EXIT 60
+#define SYSCALL_EXIT_GROUP 231
+#define SYSCALL_EXECVEAT 322
 #define SYSCALL_PKEY_MPROTECT 329
 
 /* These hold on the way out of a system call too. */
@@ -20,6 +25,21 @@
 static __always_inline struct pt_regs *user_registers(struct task_struct *task)
 {
 	return (struct pt_regs *)bpf_task_pt_regs(task);
+}
+
+/* A number for the place in user code, which is the same throughout a system call. */
+#define user_place(regs) ((regs)->sp << 16 ^ (regs)->ip)
+
+/* Whether the thread is in a system call that returns to its caller. */
+static __always_inline bool syscall_will_return(struct pt_regs *regs)
+{
+	long number = syscall_number(regs);
+
+	/* The entry code puts -ENOSYS where the result will go. */
+	if (number < 0 || (long)regs->ax != -ENOSYS)
+		return false;
+	return number != SYSCALL_RT_SIGRETURN && number != SYSCALL_EXECVE &&
+	       number != SYSCALL_EXECVEAT && number != SYSCALL_EXIT && number != SYSCALL_EXIT_GROUP;
 }
 
 static __always_inline void read_registers(struct stack_snapshot *out, struct task_struct *task)

@@ -96,24 +96,33 @@ static __always_inline void measure_stack(struct stack_snapshot *snapshot, struc
 	snapshot->stack_bytes = bytes & ~7ULL;
 }
 
+__hidden void snapshot__locate(struct stack_snapshot *snapshot, struct task_struct *task)
+{
+	struct mm_struct *mm = task->mm;
+
+	snapshot->flags = snapshot->stack_bytes = snapshot->python_bytes = 0;
+	/* The kernel's own workers in a process, such as io_uring's, have no user registers. */
+	if (!mm || BPF_CORE_READ_BITFIELD_PROBED(task, in_execve) || !user_registers(task)->ip) {
+		snapshot->flags = SNAPSHOT_NO_USER;
+		return;
+	}
+	read_registers(snapshot, task);
+	leave_uprobe_slot(snapshot, task);
+	measure_stack(snapshot, mm);
+}
+
 /* Fills the scratch space with all but the stack copy. Global, so that it is verified only once. */
 __noinline int snapshot_describe_user(struct scratch *scratch)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct mm_struct *mm = task->mm;
 	struct stack_snapshot *snapshot;
 
 	if (!scratch)
 		return 0;
 	snapshot = &scratch->snapshot;
-	snapshot->flags = snapshot->stack_bytes = snapshot->python_bytes = 0;
-	if (!mm || BPF_CORE_READ_BITFIELD_PROBED(task, in_execve)) {
-		snapshot->flags = SNAPSHOT_NO_USER;
+	snapshot__locate(snapshot, task);
+	if (snapshot->flags & SNAPSHOT_NO_USER)
 		return 0;
-	}
-	read_registers(snapshot, task);
-	leave_uprobe_slot(snapshot, task);
-	measure_stack(snapshot, mm);
 	snapshot->python_bytes = python__walk(&scratch->python_stack, &scratch->python_scratch,
 					      task_pid(task), snapshot->thread_pointer);
 	return 0;
@@ -232,7 +241,7 @@ __hidden int snapshot__emit(void *ctx, void *ring, enum snapshot_context context
 		if (!scratch)
 			return -EBUSY;
 	}
-	if (context != SNAPSHOT_IN_UPROBE)
+	if (context == SNAPSHOT_IN_SAMPLER)
 		kernel_bytes = bpf_get_stack(ctx, scratch->snapshot.kernel_addresses,
 					     sizeof(scratch->snapshot.kernel_addresses), 0);
 	scratch->snapshot.kernel_frames = kernel_bytes > 0 ? (__u64)kernel_bytes / 8 : 0;

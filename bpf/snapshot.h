@@ -16,7 +16,7 @@ struct {
 enum snapshot_context {
 	SNAPSHOT_IN_SAMPLER,   /* with kernel frames */
 	SNAPSHOT_IN_UPROBE,    /* without */
-	SNAPSHOT_IN_SCHEDULER, /* with kernel frames */
+	SNAPSHOT_IN_SCHEDULER, /* without */
 	SNAPSHOT_CONTEXT_COUNT,
 };
 
@@ -28,6 +28,9 @@ __hidden void counter__add(enum counter counter);
 /* Fills the whole header, for any task in scope. Flags are 0. */
 __hidden void record__init(struct record_header *header, enum record_kind kind,
 			   struct task_struct *task);
+
+/* Fills in the registers and the stack's bounds, of the current task or of one off the CPU. */
+__hidden void snapshot__locate(struct stack_snapshot *snapshot, struct task_struct *task);
 
 /*
  * Flags for submitting `bytes` to a ring. The agent drains rings on a timer, so this wakes it only

@@ -18,7 +18,8 @@
 	X(PYTHON_STACKS_UNREADABLE, "python_stacks_unreadable", "stacks lack some Python frames") \
 	X(PYTHON_UNSUPPORTED, "python_unsupported", "processes ran a build of Python whose frames cannot be read") \
 	/* Waits */ \
-	X(WAITS_DROPPED, "waits_dropped", "waits were dropped because a ring was full") \
+	X(WAITS_DROPPED, "waits_dropped", "waits were dropped because a ring or the table of threads was full") \
+	X(WAIT_STACKS_MISSING, "wait_stacks_missing", "waits lack their user stack") \
 	/* GPU */ \
 	X(LAUNCHES_DROPPED, "launches_dropped", "launches were dropped because a ring was full") \
 	X(LAUNCH_STACKS_SHED, "launch_stacks_shed", "launches lack a stack because a ring was nearly full") \

@@ -122,7 +122,7 @@ static bool finish(void *context, struct capture *c, bool force)
 
 		vector__each(source, &ctl->sources) {
 			if (process && c->request->type == REQUEST_STACKS && source->dump)
-				source->dump(source->context, process);
+				settled &= source->dump(source->context, process, c, force);
 			if (process && c->request->type == REQUEST_START && source->settle)
 				settled &= source->settle(source->context, process, c, force);
 		}

@@ -19,8 +19,8 @@ struct capture_source {
 	 * called again after it has returned true, while other modules or processes hold out.
 	 */
 	bool (*settle)(void *context, struct process *process, struct capture *capture, bool force);
-	/* Give the recorder a KIND_THREAD event for each of the process's threads, now. */
-	void (*dump)(void *context, struct process *process);
+	/* Give the recorder a KIND_THREAD event for each of the process's threads. As `settle`. */
+	bool (*dump)(void *context, struct process *process, struct capture *capture, bool force);
 	/* Obeys a `mode` request. Returns the status that answers it. */
 	json_t *(*set_mode)(void *context, const struct request *request);
 	void *context;

@@ -1,0 +1,98 @@
+/*
+ * wait_sampling.h - chooses the waits of one thread that get a stack. Compiles on both sides; the
+ * includer defines wait_random(), which gives 32 random bits.
+ *
+ * A thread has a right to one stack per interval, and may save up a few. While it has one, every
+ * wait is taken. Otherwise a wait is taken with a known chance and weighted by its inverse, so the
+ * expected sum is the true one whatever the interval is and however it changes.
+ */
+#ifndef LOCKSTEP_BPF_WAIT_SAMPLING_H
+#define LOCKSTEP_BPF_WAIT_SAMPLING_H
+
+#include "bpf/waits_records.h"
+
+#define WAIT_SITE_BITS 4
+#define WAIT_SAVED_STACKS 32
+#define WAIT_CHANCE_BITS 24
+#define WAIT_CERTAIN (1U << WAIT_CHANCE_BITS)
+
+/*
+ * Chances are laid end to end, and each whole unit has one point at random. So a site's sum is off
+ * by one interval at most, and no rhythm of the workload can fall in step with the choice.
+ */
+struct wait_stratum {
+	__u32 position, point;
+};
+
+struct wait_sampler {
+	__u64 paid_until_ns;
+	__u64 last_blind_ns, blind_gap_ns;
+	struct wait_stratum blind, sites[1 << WAIT_SITE_BITS];
+};
+
+static inline __attribute__((always_inline)) __u32 wait_stratum__hits(struct wait_stratum *stratum,
+								      __u32 chance)
+{
+	__u32 end = stratum->position + chance, hits;
+
+	if (!stratum->position)
+		stratum->point = wait_random() % WAIT_CERTAIN;
+	hits = stratum->position <= stratum->point && stratum->point < end;
+	if (end >= WAIT_CERTAIN) {
+		end -= WAIT_CERTAIN;
+		stratum->point = wait_random() % WAIT_CERTAIN;
+		hits += stratum->point < end;
+	}
+	stratum->position = end;
+	return hits;
+}
+
+static inline __attribute__((always_inline)) __u64
+wait_sampler__choose(struct wait_sampler *sampler, struct wait_stratum *stratum, __u64 size_ns,
+		     __u64 now_ns, __u64 interval_ns)
+{
+	__u64 saved_ns = WAIT_SAVED_STACKS * interval_ns, weight = WAIT_WEIGHT_ONE;
+
+	if (size_ns < interval_ns && sampler->paid_until_ns > now_ns) {
+		__u64 chance = (size_ns << WAIT_CHANCE_BITS) / interval_ns + 1;
+		__u64 hits = wait_stratum__hits(stratum, chance);
+
+		if (!hits)
+			return 0;
+		weight = hits * WAIT_WEIGHT_ONE * WAIT_CERTAIN / chance;
+	}
+	if (sampler->paid_until_ns + saved_ns < now_ns)
+		sampler->paid_until_ns = now_ns - saved_ns;
+	sampler->paid_until_ns += interval_ns;
+	if (sampler->paid_until_ns > now_ns + 4 * interval_ns)
+		sampler->paid_until_ns = now_ns + 4 * interval_ns;
+	return weight;
+}
+
+/*
+ * For a wait that has ended: its chance is in proportion to its length. `site` is a hash of where
+ * it was. Returns its weight times WAIT_WEIGHT_ONE, or 0 if it is not taken.
+ */
+static inline __attribute__((always_inline)) __u64
+wait_sampler__at_end(struct wait_sampler *sampler, __u32 site, __u64 length_ns, __u64 now_ns,
+		     __u64 interval_ns)
+{
+	return wait_sampler__choose(sampler, &sampler->sites[site >> (32 - WAIT_SITE_BITS)],
+				    length_ns, now_ns, interval_ns);
+}
+
+/* The same for a wait that only begins: its chance follows from how often such waits come. */
+static inline __attribute__((always_inline)) __u64
+wait_sampler__at_start(struct wait_sampler *sampler, __u64 now_ns, __u64 interval_ns)
+{
+	__u64 gap_ns = now_ns - sampler->last_blind_ns;
+
+	if (gap_ns > 4 * interval_ns)
+		gap_ns = 4 * interval_ns;
+	sampler->last_blind_ns = now_ns;
+	sampler->blind_gap_ns = (15 * sampler->blind_gap_ns + gap_ns) / 16;
+	return wait_sampler__choose(sampler, &sampler->blind, sampler->blind_gap_ns, now_ns,
+				    interval_ns);
+}
+
+#endif

@@ -1,0 +1,226 @@
+/*
+ * waits.bpf.c - times every wait of the threads in scope, and reports some with their stacks.
+ *
+ * Only the current thread's memory can be read. A thread that waits in a system call still has the
+ * same user stack when the call returns, so that stack is taken then, when the wait's length is
+ * known. Any other wait, such as a preemption or a page fault, must be chosen as it begins.
+ */
+#include "bpf/waits.h"
+#include "bpf/registers_x86_64.h"
+
+/* The agent sets these to keep the number of stacks within its budget. */
+__u64 wait_intervals_ns[WAIT_PACE_COUNT] = {};
+__u32 wait_captured_count = 0;
+
+/* The processes at WAIT_PACE_CAPTURE. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 4096);
+	__type(key, __u32);
+	__type(value, __u8);
+} wait_captured SEC(".maps");
+
+/* The stack that the thread on this CPU owes for its last wait. */
+struct owed_stack {
+	__u64 start_ns; /* 0 if none */
+	__u32 site;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct owed_stack);
+} wait_owed SEC(".maps");
+
+static const struct thread_waits new_thread = {};
+
+__hidden struct thread_waits *thread_waits__add(struct task_struct *task)
+{
+	struct thread_waits *waits;
+
+	bpf_map_update_elem(&thread_waits, &task, &new_thread, BPF_NOEXIST);
+	waits = thread_waits__find(task);
+	if (!waits)
+		counter__add(COUNTER_WAITS_DROPPED);
+	return waits;
+}
+
+static __always_inline __u32 site_of(struct pt_regs *regs)
+{
+	return (user_place(regs) * 0x9e3779b97f4a7c15ULL) >> 32 | 1;
+}
+
+__hidden __u32 waits__site(struct task_struct *task)
+{
+	struct pt_regs *regs = user_registers(task);
+
+	return syscall_will_return(regs) ? site_of(regs) : 0;
+}
+
+static __always_inline __u64 interval_ns(struct task_struct *task)
+{
+	if (wait_captured_count) {
+		__u32 pid = task_pid(task);
+
+		if (bpf_map_lookup_elem(&wait_captured, &pid))
+			return wait_intervals_ns[WAIT_PACE_CAPTURE];
+	}
+	return wait_intervals_ns[WAIT_PACE_USUAL];
+}
+
+static __always_inline struct owed_stack *owed_stack(void)
+{
+	__u32 zero = 0;
+
+	return bpf_map_lookup_elem(&wait_owed, &zero);
+}
+
+/* Waits leave half of the ring to the CPU samples. */
+static __always_inline bool ring_has_room(void)
+{
+	return bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) <
+	       bpf_ringbuf_query(&records, BPF_RB_RING_SIZE) / 2;
+}
+
+/* `in_place` says whether the thread's user stack is still that of the wait. */
+static __always_inline void report_stack(void *ctx, enum snapshot_context context, __u64 start_ns,
+					 bool in_place)
+{
+	struct wait_stack_record record;
+
+	record__init(&record.header, RECORD_WAIT_STACK, bpf_get_current_task_btf());
+	record.start_ns = start_ns;
+	if (in_place && ring_has_room() &&
+	    !snapshot__emit(ctx, &records, context, &record.header, sizeof(record)))
+		return;
+	bpf_ringbuf_output(&records, &record, sizeof(record), BPF_RB_NO_WAKEUP);
+}
+
+/* Returns the wait's start if its stack must be taken now, or else 0. */
+static __always_inline __u64 begin_wait(struct task_struct *task, bool preempted)
+{
+	struct thread_waits *waits;
+	__u64 now_ns;
+
+	if (task->flags & PF_EXITING) {
+		thread_waits__forget(task);
+		return 0;
+	}
+	if (!task_in_scope(task))
+		return 0;
+	waits = thread_waits__find(task) ?: thread_waits__add(task);
+	if (!waits)
+		return 0;
+	now_ns = bpf_ktime_get_ns() & ~WAIT_CLAIMED;
+	waits->woken_ns = preempted || task->__state == TASK_RUNNING ? now_ns : 0;
+	waits->site = waits__site(task);
+	waits->weight = 0;
+	if (!waits->site)
+		waits->weight = wait_sampler__at_start(&waits->sampler, now_ns, interval_ns(task));
+	barrier();
+	waits->since_ns = now_ns;
+	return waits->weight ? now_ns : 0;
+}
+
+static __always_inline bool report_wait(struct task_struct *task, const struct thread_waits *waits,
+					__u64 start_ns, __u64 now_ns, __u64 weight)
+{
+	struct wait_record *record = bpf_ringbuf_reserve(&records, sizeof(*record), 0);
+	long bytes;
+
+	if (!record) {
+		counter__add(COUNTER_WAITS_DROPPED);
+		return false;
+	}
+	record__init(&record->header, RECORD_WAIT, task);
+	record->header.time_ns = now_ns;
+	record->header.flags = waits->site ? WAIT_STACK_FOLLOWS : 0;
+	record->times.start_ns = start_ns;
+	record->times.woken_ns = waits->woken_ns;
+	record->weight = weight;
+	bytes = bpf_get_task_stack(task, record->kernel_addresses, sizeof(record->kernel_addresses),
+				   0);
+	record->kernel_frames = bytes > 0 ? (__u64)bytes / 8 : 0;
+	bpf_ringbuf_submit(record, ring__wakeup_flags(&records));
+	return true;
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch_out, bool preempted, struct task_struct *task)
+{
+	struct owed_stack *owed = owed_stack();
+	__u64 start_ns = begin_wait(task, preempted);
+	bool in_place = true;
+
+	if (owed && owed->start_ns) {
+		/* It waits again in the same call. If it has left that call, the stack is gone. */
+		if (!start_ns) {
+			start_ns = owed->start_ns;
+			in_place = owed->site == site_of(user_registers(task));
+		}
+		owed->start_ns = 0;
+	}
+	if (start_ns)
+		report_stack(ctx, SNAPSHOT_IN_SCHEDULER, start_ns, in_place);
+	return 0;
+}
+
+/* Attached after the one above, and so runs after it. Together they would need too much stack. */
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch_in, bool preempted, struct task_struct *previous, struct task_struct *task)
+{
+	struct thread_waits *waits = task->flags & PF_KTHREAD ? NULL : thread_waits__find(task);
+	__u64 since_ns, start_ns, now_ns, weight;
+	struct owed_stack *owed;
+
+	if (!waits)
+		return 0;
+	since_ns = __sync_lock_test_and_set(&waits->since_ns, 0);
+	start_ns = since_ns & ~WAIT_CLAIMED;
+	now_ns = bpf_ktime_get_ns();
+	if (!start_ns || now_ns < start_ns)
+		return 0;
+	if (since_ns & WAIT_CLAIMED)
+		weight = WAIT_WEIGHT_ONE;
+	else if (waits->site)
+		weight = wait_sampler__at_end(&waits->sampler, waits->site, now_ns - start_ns,
+					      now_ns, interval_ns(task));
+	else
+		weight = waits->weight;
+	if (!weight || !task_in_scope(task) || !report_wait(task, waits, start_ns, now_ns, weight))
+		return 0;
+	owed = owed_stack();
+	if (owed && waits->site) {
+		owed->start_ns = start_ns;
+		owed->site = waits->site;
+	}
+	return 0;
+}
+
+SEC("tp_btf/sched_wakeup")
+int BPF_PROG(on_wakeup, struct task_struct *task)
+{
+	struct thread_waits *waits = task->flags & PF_KTHREAD ? NULL : thread_waits__find(task);
+
+	if (waits && waits->since_ns && !waits->woken_ns)
+		waits->woken_ns = bpf_ktime_get_ns();
+	return 0;
+}
+
+SEC("tp_btf/sys_exit")
+int BPF_PROG(on_wait_return, struct pt_regs *regs)
+{
+	struct owed_stack *owed = owed_stack();
+	__u64 start_ns;
+	__u32 site;
+
+	if (!owed || !owed->start_ns)
+		return 0;
+	/* Newer kernels may preempt this program, as they may a uprobe's. */
+	site = owed->site;
+	start_ns = __sync_lock_test_and_set(&owed->start_ns, 0);
+	if (start_ns)
+		report_stack(ctx, SNAPSHOT_IN_UPROBE, start_ns, site == site_of(regs));
+	return 0;
+}
