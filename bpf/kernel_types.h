@@ -140,7 +140,7 @@ struct uprobe_task {
 
 struct task_struct {
 	unsigned int __state, flags;
-	int on_cpu;
+	unsigned int on_cpu;
 	unsigned long nvcsw, nivcsw;
 	unsigned int in_execve : 1;
 	int pid, tgid;

@@ -31,11 +31,17 @@ struct {
 	__type(value, struct described_thread);
 } listing_scratch SEC(".maps");
 
+/* The field's size differs between kernels, which only this macro allows for. */
+static __always_inline bool is_on_cpu(struct task_struct *task)
+{
+	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+}
+
 static __always_inline enum thread_state state_of(struct task_struct *task)
 {
 	unsigned int state = task->__state;
 
-	if (task->on_cpu)
+	if (is_on_cpu(task))
 		return THREAD_RUNNING;
 	if (state == TASK_RUNNING || state == TASK_WAKING)
 		return THREAD_RUNNABLE;
@@ -66,7 +72,7 @@ static __always_inline struct thread_waits *adopt(struct task_struct *task,
 		return waits;
 	waits->site = waits__site(task);
 	waits->woken_ns = thread->state == THREAD_RUNNABLE ? since_ns : 0;
-	if (!BPF_CORE_READ(task, on_cpu) && switches_of(task) == thread->switches)
+	if (!is_on_cpu(task) && switches_of(task) == thread->switches)
 		return waits;
 	__sync_val_compare_and_swap(&waits->since_ns, since_ns, 0);
 	return NULL;
@@ -150,7 +156,7 @@ int has_not_run(struct bpf_raw_tracepoint_args *ctx)
 {
 	struct task_struct *task = (void *)ctx->args[0];
 
-	return !BPF_CORE_READ(task, on_cpu) && switches_of(task) == ctx->args[1];
+	return !is_on_cpu(task) && switches_of(task) == ctx->args[1];
 }
 
 SEC("perf_event")
