@@ -58,8 +58,9 @@ EXPORTED unsigned int lockstep_package_step(void)
 
 EXPORTED void lockstep_package_operators_begin(uint64_t start_ns)
 {
-	channel__send(channel__lock(),
-		      &(struct mark){ .record.kind = MARK_OPERATORS_BEGIN, .start_ns = start_ns });
+	struct channel *channel = channel__lock();
+
+	channel__send(channel, &(struct mark){ .record.kind = MARK_OPERATORS_BEGIN, .number = channel->step, .start_ns = start_ns });
 	channel__unlock();
 }
 

@@ -72,7 +72,7 @@ enum mark_kind {
 	MARK_STOP,     /* the same */
 	MARK_METADATA, /* text: key and value */
 	MARK_OPERATOR, /* text: name and JSON */
-	MARK_OPERATORS_BEGIN, /* torch.profiler runs from start_ns on */
+	MARK_OPERATORS_BEGIN, /* torch.profiler runs from start_ns, in step `number` */
 	MARK_WARNING,         /* text: a sentence */
 	MARK_TEXT,            /* a leading piece of the next record's text, from offset `number` */
 };
@@ -86,6 +86,18 @@ struct mark {
 };
 
 _Static_assert(sizeof(struct mark) == 48, "a mark is a shared format");
+
+#define MARKS_HASH_SEED 0xcbf29ce484222325ULL
+
+/* FNV-1a of a text with its NUL; NULL counts as empty. The Python package has a copy. */
+static inline uint64_t marks__hash(uint64_t hash, const char *text)
+{
+	const uint64_t prime = 0x100000001b3ULL;
+
+	for (; text && *text; text++)
+		hash = (hash ^ (unsigned char)*text) * prime;
+	return hash * prime;
+}
 
 /* The agent supplies `job`, so no process can join the capture of another job. */
 static inline void marks__capture_id(const char *run, uint64_t job,

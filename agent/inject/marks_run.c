@@ -11,8 +11,6 @@
 #define REMEMBERED_RUNS 1024
 /* An agent finds a new ring within milliseconds. */
 #define FIRST_AGENT_NS (250 * NS_PER_MS)
-#define FNV_BASIS 0xcbf29ce484222325ULL
-#define FNV_PRIME 0x100000001b3ULL
 
 /* How often each recent run_id has been used. Under the channel's lock. */
 static struct {
@@ -20,13 +18,6 @@ static struct {
 	uint32_t uses;
 } runs[REMEMBERED_RUNS];
 static unsigned int next_run;
-
-static uint64_t hash_more(uint64_t hash, const char *text)
-{
-	for (; text && *text; text++)
-		hash = (hash ^ (unsigned char)*text) * FNV_PRIME;
-	return hash * FNV_PRIME;
-}
 
 static uint32_t count_use(uint64_t id_hash)
 {
@@ -53,11 +44,11 @@ static bool is_letter_or_digit(char c)
  */
 static void name_run(struct own_run *run, const char *run_id)
 {
-	uint64_t hash = hash_more(run->id_hash, secure_getenv("LOCKSTEP_RUN"));
+	uint64_t hash = marks__hash(run->id_hash, secure_getenv("LOCKSTEP_RUN"));
 	char slug[SLUG_BYTES + 1];
 	size_t length = 0;
 
-	hash = hash_more(hash, secure_getenv("TORCHELASTIC_RESTART_COUNT"));
+	hash = marks__hash(hash, secure_getenv("TORCHELASTIC_RESTART_COUNT"));
 	for (; run_id && *run_id && length < SLUG_BYTES; run_id++) {
 		if (is_letter_or_digit(*run_id))
 			slug[length++] = *run_id;
@@ -82,7 +73,7 @@ static void switch_run(struct channel *channel, bool active)
 
 EXPORTED int lockstep_start(const char *run_id, unsigned int options)
 {
-	uint64_t id_hash = hash_more(FNV_BASIS, run_id);
+	uint64_t id_hash = marks__hash(MARKS_HASH_SEED, run_id);
 	struct channel *channel;
 	int err = 0;
 
@@ -109,7 +100,7 @@ EXPORTED int lockstep_stop(const char *run_id)
 
 	if (!channel->run.active) {
 		err = -ENOENT;
-	} else if (run_id && hash_more(FNV_BASIS, run_id) != channel->run.id_hash) {
+	} else if (run_id && marks__hash(MARKS_HASH_SEED, run_id) != channel->run.id_hash) {
 		channel__send_text(channel, &(struct mark){ .record.kind = MARK_WARNING },
 				   "a stop with another run_id was ignored", "");
 		err = -EINVAL;

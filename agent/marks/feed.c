@@ -190,6 +190,8 @@ static bool take_remark(struct feed *feed, const struct mark *mark, Wire__Kind k
 	event.detail = second_text(feed);
 	if (kind == WIRE__KIND__KIND_WARNING)
 		event.start_ns = feed->read_ns;
+	else
+		feed->last_operator_ns = MAX(feed->last_operator_ns, mark->end_ns);
 	queue(feed, &event);
 	return true;
 }
@@ -223,6 +225,7 @@ static bool take_mark(struct feed *feed, const struct mark *mark)
 		return gather_text(feed, mark) && take_remark(feed, mark, WIRE__KIND__KIND_WARNING);
 	case MARK_OPERATORS_BEGIN:
 		feed->operators_ns = mark->start_ns;
+		feed->operators_step = mark->number;
 		return true;
 	case MARK_TEXT:
 		return gather_text(feed, mark);

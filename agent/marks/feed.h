@@ -31,7 +31,8 @@ struct feed {
 	VECTOR(struct run_mark) runs; /* the user takes these and empties it */
 	VECTOR(struct feed_entry) metadata;
 	uint64_t read_ns;      /* every mark before this time has been read */
-	uint64_t operators_ns; /* when torch.profiler last began, or 0 */
+	uint64_t operators_ns, operators_step; /* when torch.profiler last began, or 0 */
+	uint64_t last_operator_ns; /* the latest end of one */
 	bool damaged;
 
 	/* These belong to feed.c. */

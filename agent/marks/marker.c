@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "agent/captures/session.h"
-#include "common/hash.h"
 #include "common/log.h"
 
 #define LEASE_NS (30 * NS_PER_S)
@@ -22,7 +21,7 @@ static void tell_identity(struct marker *m)
 	pool__hold(subject);
 	pool__drop(m->subject);
 	m->subject = subject;
-	m->job_hash = subject->job ? XXH3_64bits(subject->job, strlen(subject->job)) : 0;
+	m->job_hash = marks__hash(MARKS_HASH_SEED, subject->job);
 	workload_names__forget_threads(&m->feed.names);
 	ring_reader__control(m->ring, MARKS_CONTROL_JOB_LOW, (uint32_t)m->job_hash);
 	ring_reader__control(m->ring, MARKS_CONTROL_JOB_HIGH, (uint32_t)(m->job_hash >> 32));
@@ -162,13 +161,13 @@ static void explain_operators(struct marker *m, struct capture *c, const struct 
 			      "process %u lacks operators: it did not call lockstep.step() and "
 			      "send them in time",
 			      member->pid);
-	else if (m->feed.operators_ns < MIN(c->sent_ns, span.start_ns))
+	else if (m->feed.last_operator_ns < span.start_ns)
 		capture__warn(c,
-			      "process %u has no operators: they begin at a lockstep.step(), and "
-			      "none came in time",
+			      "process %u has no operators: they begin at a lockstep.step(), if "
+			      "PyTorch's profiler is free",
 			      member->pid);
-	else if (request__uses_steps(c->request) && m->feed.operators_ns < span.end_ns &&
-		 m->feed.operators_ns > span.start_ns + member->step_ns)
+	else if (c->first_step != NO_STEP && m->feed.operators_ns < span.end_ns &&
+		 m->feed.operators_step > (uint64_t)c->first_step)
 		capture__warn(c, "process %u lacks the operators of the first steps; add a warm-up",
 			      member->pid);
 }

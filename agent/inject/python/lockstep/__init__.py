@@ -1,9 +1,23 @@
-"""Steps for the lockstep profiler."""
+"""Steps, named actions and captures for the lockstep profiler.
 
-from ._library import library
+With no liblockstep.so or no agent, every call is harmless. The Lightning profiler is
+`lockstep.lightning.LockstepProfiler`.
+"""
 
+from ._actions import Action, action, start_action, stop_action
+from ._captures import add_metadata, is_active, start, stop, wait
+from ._steps import hook_optimizer, step
 
-def step() -> None:
-    """Ends a step and begins the next."""
-    if library:
-        library.lockstep_package_step()
+__all__ = [
+    "Action",
+    "action",
+    "add_metadata",
+    "hook_optimizer",
+    "is_active",
+    "start",
+    "start_action",
+    "step",
+    "stop",
+    "stop_action",
+    "wait",
+]

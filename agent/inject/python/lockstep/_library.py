@@ -39,6 +39,10 @@ class View(ctypes.Structure):
         ("run", c_char * 73),
     )
 
+    @property
+    def capture_id(self) -> str:
+        return f"{self.run.decode()}-{self.job:016x}"
+
 
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "action_start": (c_uint64, c_char_p),
@@ -60,6 +64,14 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 def encode(text: str) -> bytes:
     """Any text as a C string."""
     return text.encode("utf-8", "backslashreplace").replace(b"\0", b"\\0")
+
+
+def hash_job(name: str) -> int:
+    """marks__hash() of a job's name."""
+    value = 0xCBF29CE484222325
+    for byte in encode(name) + b"\0":
+        value = (value ^ byte) * 0x100000001B3 % 2**64
+    return value
 
 
 def _open(path: str) -> ctypes.PyDLL:
