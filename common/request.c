@@ -441,10 +441,23 @@ bool request__names_number(const json_t *list, int64_t number)
 	return !list;
 }
 
+bool request__wants_operators(const struct request *request)
+{
+	return request->record_shapes || request->profile_memory || request->with_flops ||
+	       request->with_modules;
+}
+
 int64_t request__first_step(const struct request *request, int64_t current_step)
 {
 	/* The step in progress has already begun, so it can only be warm-up. */
-	int64_t earliest = current_step + MAX(request->warmup_steps, 1);
+	int64_t least = 1;
+	int64_t earliest;
+
+	/* The process must hear of the request before its first step, and this one may end first.
+	 */
+	if (request__wants_operators(request))
+		least++;
+	earliest = current_step + MAX(request->warmup_steps, least);
 
 	if (request->start_step >= earliest)
 		return request->start_step;

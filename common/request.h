@@ -77,6 +77,8 @@ void request__free(struct request *request); /* accepts NULL */
 bool request__is_valid_id(const char *id);
 /* Whether it starts at a step boundary. */
 bool request__uses_steps(const struct request *request);
+/* Whether it asks for what only the Python package can record. */
+bool request__wants_operators(const struct request *request);
 bool request__samples_nodes(const struct request *request);
 /* Whether `nodes` is absent or has this node. */
 bool request__names_node(const struct request *request, const char *node);

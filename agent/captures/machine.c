@@ -9,6 +9,8 @@
 #define TURN_NS (50 * NS_PER_MS)
 /* How long past its end a capture may wait for events that are still on their way. */
 #define SETTLE_NS (5 * NS_PER_S)
+/* A process that has stopped its own capture is sure to be sending its operators. */
+#define OWN_OPERATORS_NS (60 * NS_PER_S)
 #define MAX_CAPTURES 64
 #define MAX_MEMBERS 4096
 #define MAX_REMEMBERED 256
@@ -435,6 +437,13 @@ void machine__leave(struct machine *m, const char *id, uint32_t pid, uint64_t ti
 	m->next_turn_ns = 0;
 }
 
+static uint64_t settle_ns(const struct capture *c)
+{
+	bool own = c->origin == ORIGIN_PROCESS && request__wants_operators(c->request);
+
+	return own ? OWN_OPERATORS_NS : SETTLE_NS;
+}
+
 static void take_turn(struct machine *m, struct capture *c, bool stopping)
 {
 	const struct request *r = c->request;
@@ -453,7 +462,7 @@ static void take_turn(struct machine *m, struct capture *c, bool stopping)
 	if (c->state != CAPTURE_RECORDING || c->end_ns == NEVER)
 		return;
 	if ((stopping || r->type == REQUEST_STACKS || m->now_ns >= c->end_ns + CAPTURE_LAG_NS) &&
-	    m->ops->finish(m->context, c, stopping || m->now_ns >= c->end_ns + SETTLE_NS)) {
+	    m->ops->finish(m->context, c, stopping || m->now_ns >= c->end_ns + settle_ns(c))) {
 		if (!capture_state__is_final(c->state))
 			c->state = CAPTURE_DONE;
 		c->changed = true;

@@ -11,12 +11,18 @@ EXPORTED int lockstep_package_protocol(void)
 	return PACKAGE_PROTOCOL;
 }
 
-EXPORTED void lockstep_package_status(unsigned int status)
+EXPORTED void lockstep_package_status(unsigned int status, unsigned int sending)
 {
 	const struct channel *channel = channel__lock();
 
-	if (channel->writer)
-		STORE(writer__header(channel->writer)->status[MARKS_STATUS_PACKAGE], status);
+	if (channel->writer) {
+		uint32_t *words = writer__header(channel->writer)->status;
+
+		/* The agent reads them in the other order, so it never sees a gap between the two.
+		 */
+		STORE(words[MARKS_STATUS_SENDING], sending);
+		STORE(words[MARKS_STATUS_PACKAGE], status);
+	}
 	channel__unlock();
 }
 
@@ -60,7 +66,9 @@ EXPORTED void lockstep_package_operators_begin(uint64_t start_ns)
 {
 	struct channel *channel = channel__lock();
 
-	channel__send(channel, &(struct mark){ .record.kind = MARK_OPERATORS_BEGIN, .number = channel->step, .start_ns = start_ns });
+	channel__send(channel, &(struct mark){ .record.kind = MARK_OPERATORS_BEGIN,
+					       .number = channel->step,
+					       .start_ns = start_ns });
 	channel__unlock();
 }
 

@@ -18,7 +18,8 @@ struct package_view {
 };
 
 int lockstep_package_protocol(void);
-void lockstep_package_status(unsigned int status); /* enum marks_package */
+/* Sets MARKS_STATUS_PACKAGE and MARKS_STATUS_SENDING. */
+void lockstep_package_status(unsigned int status, unsigned int sending);
 void lockstep_package_view(struct package_view *view);
 /* lockstep_step(). Returns the marks_option bits that a request wants for the step that begins. */
 unsigned int lockstep_package_step(void);

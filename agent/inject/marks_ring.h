@@ -44,13 +44,14 @@ enum marks_control {
 
 enum marks_status {
 	MARKS_STATUS_PACKAGE, /* enum marks_package */
+	MARKS_STATUS_SENDING, /* runs of torch.profiler whose operators are still to come */
 	MARKS_STATUS_UNSENT,  /* steps and actions in sums that the ring has not had room for */
 };
 
 enum marks_package {
 	MARKS_PACKAGE_ABSENT,
 	MARKS_PACKAGE_IDLE,
-	MARKS_PACKAGE_BUSY, /* it runs torch.profiler, or still has operators to send */
+	MARKS_PACKAGE_BUSY, /* it runs torch.profiler */
 };
 
 enum marks_counter {

@@ -277,11 +277,6 @@ void feed__deliver(struct feed *feed, struct recorder *recorder)
 	feed->losses = (struct tally){ 0 };
 }
 
-bool feed__is_delivered(const struct feed *feed)
-{
-	return !feed->events.count;
-}
-
 void feed__visit_state(struct feed *feed, uint64_t end_ns,
 		       void (*visit)(void *context, const struct event *event), void *context)
 {

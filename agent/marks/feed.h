@@ -30,9 +30,9 @@ struct feed {
 	struct actions actions;
 	VECTOR(struct run_mark) runs; /* the user takes these and empties it */
 	VECTOR(struct feed_entry) metadata;
-	uint64_t read_ns;      /* every mark before this time has been read */
+	uint64_t read_ns;                      /* every mark before this time has been read */
 	uint64_t operators_ns, operators_step; /* when torch.profiler last began, or 0 */
-	uint64_t last_operator_ns; /* the latest end of one */
+	uint64_t last_operator_ns;             /* the latest end of one */
 	bool damaged;
 
 	/* These belong to feed.c. */
@@ -49,7 +49,6 @@ void feed__read(struct feed *feed, struct ring_reader *ring, bool writer_gone);
 void feed__take(void *feed, const struct ring_record *record);
 /* Hands over the events and losses that have been read. */
 void feed__deliver(struct feed *feed, struct recorder *recorder);
-bool feed__is_delivered(const struct feed *feed);
 
 /* Visits the metadata, and the actions that are still open as if they ended at end_ns. */
 void feed__visit_state(struct feed *feed, uint64_t end_ns,

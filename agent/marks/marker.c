@@ -127,13 +127,13 @@ bool marker__is_settled(struct marker *m, const struct capture *c)
 {
 	const struct member *member = capture__member(c, m->process->pid);
 
-	if (!package_options(c->request))
+	if (!member || !package_options(c->request) || m->feed.damaged)
 		return true;
-	if (package_status(m) == MARKS_PACKAGE_BUSY && !m->feed.damaged) {
-		/* It may be at work for the next capture already. */
-		return member && m->feed.operators_ns > capture__span(c, member).end_ns;
-	}
-	return ring_reader__is_empty(m->ring) && feed__is_delivered(&m->feed);
+	/* A profiler that began later is at work for the next capture. */
+	if (package_status(m) == MARKS_PACKAGE_BUSY &&
+	    m->feed.operators_ns <= capture__span(c, member).end_ns)
+		return false;
+	return !ring_reader__status(m->ring, MARKS_STATUS_SENDING);
 }
 
 /* Launchers and data-loader workers are not expected to have operators. */

@@ -24,7 +24,7 @@ void marker__brief(struct marker *marker, uint64_t now_ns);
 /* Passes on the starts and stops that the feed has read. */
 void marker__obey(struct marker *marker, struct control *control);
 
-/* Whether the capture has all the operators that it will get from this process. */
+/* Whether all the operators that the process has for the capture have entered the ring. */
 bool marker__is_settled(struct marker *marker, const struct capture *capture);
 /* Adds its last events and warnings to the capture. `marker` is NULL for a process without one. */
 void marker__close(struct marker *marker, const struct process *process, struct capture *capture);

@@ -213,9 +213,11 @@ static void close_capture(void *context, struct process *process, struct capture
 	const struct marks *marks = context;
 	struct marker *m = marker_of(process);
 
-	/* An action whose end has been read but not delivered is no longer among the open ones. */
-	if (m)
+	/* It must get the last operators, and each action either as finished or as open. */
+	if (m) {
+		feed__read(&m->feed, m->ring, false);
 		feed__deliver(&m->feed, marks->parts->recorder);
+	}
 	marker__close(m, process, c);
 }
 

@@ -210,12 +210,6 @@ int ring_reader__drain(struct ring_reader *reader, bool writer_gone, ring_handle
 	return reader->damaged ? -EBADMSG : skipped;
 }
 
-bool ring_reader__is_empty(const struct ring_reader *reader)
-{
-	return reader->damaged ||
-	       __atomic_load_n(&reader->header->head, __ATOMIC_ACQUIRE) == reader->tail;
-}
-
 size_t ring_reader__name(const struct ring_reader *reader, uint32_t offset,
 			 char name[static RING_MAX_NAME_BYTES])
 {

@@ -30,7 +30,6 @@ void ring_reader__free(struct ring_reader *reader); /* accepts NULL; ends the le
  */
 int ring_reader__drain(struct ring_reader *reader, bool writer_gone, ring_handler handler,
 		       void *context);
-bool ring_reader__is_empty(const struct ring_reader *reader); /* a damaged one is */
 
 /* Copies a name, always with its NUL. Returns its length: 0 for none or for a bad offset. */
 size_t ring_reader__name(const struct ring_reader *reader, uint32_t offset,

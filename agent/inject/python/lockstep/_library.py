@@ -51,7 +51,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "stop": (c_int, c_char_p),
     "is_active": (c_int,),
     "add_metadata": (c_int, c_char_p, c_char_p),
-    "package_status": (None, c_uint),
+    "package_status": (None, c_uint, c_uint),
     "package_view": (None, POINTER(View)),
     "package_step": (c_uint,),
     "package_operators_begin": (None, c_uint64),
@@ -82,7 +82,7 @@ def _open(path: str) -> ctypes.PyDLL:
     for name, (result, *arguments) in _SIGNATURES.items():
         function = getattr(opened, f"lockstep_{name}")
         function.restype, function.argtypes = result, arguments
-    opened.lockstep_package_status(Status.IDLE)
+    opened.lockstep_package_status(Status.IDLE, 0)
     return opened
 
 

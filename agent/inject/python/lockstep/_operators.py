@@ -24,7 +24,7 @@ ROOM_PAUSE_S = 0.01
 _profile: TorchProfile | None = None
 _options = 0  # what is wanted now, whether or not a profile could be started for it
 _pinned: int | None = None  # what the program's own capture wants
-_holders: set[object] = set()  # profiles that are running or being sent
+_unsent: set[TorchProfile] = set()
 
 
 def follow(requested: int) -> None:
@@ -39,6 +39,7 @@ def follow(requested: int) -> None:
         _finish()
         if wanted:
             _begin(is_new)
+        _report()
 
 
 def pin(options: int) -> None:
@@ -55,17 +56,14 @@ def unpin() -> None:
     follow(0)
 
 
-def _hold(profile: object, held: bool) -> None:
-    """The agent keeps the capture open while the status is BUSY."""
+def _report() -> None:
+    """The agent keeps the capture open while there are operators to come."""
     assert library
-    if held:
-        _holders.add(profile)
-    else:
-        _holders.discard(profile)
-    busy = None
-    while busy != bool(_holders):  # another thread may have changed it meanwhile
-        busy = bool(_holders)
-        library.lockstep_package_status(Status.BUSY if busy else Status.IDLE)
+    told = None
+    # Another thread may change the state meanwhile.
+    while told != (state := (Status.BUSY if _profile else Status.IDLE, len(_unsent))):
+        library.lockstep_package_status(*state)
+        told = state
 
 
 def _warn(cause: str) -> None:
@@ -80,21 +78,19 @@ def _begin(is_new: bool) -> None:
     if "torch" not in sys.modules:
         _warn("the program does not use PyTorch")
         return
-    profile = None
     try:
         from ._torch_profile import TorchProfile, is_in_use
 
         if is_in_use(look_for_warm_up=is_new):
             _warn("the program's own torch.profiler is active")
             return
-        profile = TorchProfile(_options, _give_way)
-        _hold(profile, True)
-        profile.start()
+        _profile = TorchProfile(_options, _give_way)
+        _report()
+        _profile.start()
     except Exception as error:
-        _hold(profile, False)
+        _profile = None
         _warn(f"torch.profiler did not start: {error}")
         return
-    _profile = profile
     if is_new:
         library.lockstep_package_operators_begin(time.monotonic_ns())
 
@@ -103,20 +99,22 @@ def _give_way() -> None:
     if _profile and _profile.thread == threading.get_ident():
         _warn("the program started its own torch.profiler")
         _finish()
+        _report()
 
 
 def _finish() -> None:
     global _profile
-    profile, _profile = _profile, None
+    profile = _profile
     if not profile:
         return
     try:
         profile.stop()
     except Exception as error:
         _warn(f"torch.profiler did not stop: {error}")
-        _hold(profile, False)
     else:
+        _unsent.add(profile)
         _background.run(functools.partial(_send_profile, profile))
+    _profile = None
 
 
 def _send_profile(profile: TorchProfile) -> None:
@@ -125,7 +123,8 @@ def _send_profile(profile: TorchProfile) -> None:
     except Exception as error:
         _warn(f"torch.profiler's events cannot be read: {error}")
     finally:
-        _hold(profile, False)
+        _unsent.discard(profile)
+        _report()
 
 
 def _send(operators: Iterable[Operator]) -> None:
@@ -145,7 +144,7 @@ def _after_fork() -> None:
     if _profile:
         _profile.abandon()
     _profile, _options, _pinned = None, 0, None
-    _holders.clear()
+    _unsent.clear()
 
 
 os.register_at_fork(after_in_child=_after_fork)

@@ -114,7 +114,9 @@ class LockstepProfiler(Profiler):  # type: ignore[misc]
 
     def _dump(self, name: str, tally: _Tally, functions: Functions | None) -> None:
         # pstats cannot load an empty table.
-        unsampled = {("~", 0, f"<{name}: no samples>"): (tally.calls, tally.calls, 0.0, 0.0, {})}
+        unsampled: Functions = {
+            ("~", 0, f"<{name}: no samples>"): (tally.calls, tally.calls, 0.0, 0.0, {})
+        }
         file_name = self._prepare_filename(action_name=name, extension=".prof")
         # fsspec.open() would take the brackets in Lightning's names for a pattern.
         filesystem, folder = fsspec.core.url_to_fs(os.fspath(self.dirpath or "."))
