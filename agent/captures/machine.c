@@ -125,14 +125,13 @@ static struct capture *find(const struct machine *m, const char *id)
 
 /* The other capture that has, or is scheduled to have, this process. */
 static struct capture *holder_of(const struct machine *m, const struct capture *asking,
-				 uint32_t pid)
+				 uint32_t pid, uint64_t time_ns)
 {
 	for (struct capture *c = m->captures; c; c = c->next) {
 		const struct member *member = capture__member(c, pid);
 
 		if (c != asking && member && !member->exited && capture__is_exclusive(c) &&
-		    !capture_state__is_final(c->state) &&
-		    capture__span(c, member).end_ns > m->now_ns)
+		    !capture_state__is_final(c->state) && capture__span(c, member).end_ns > time_ns)
 			return c;
 	}
 	return NULL;
@@ -170,7 +169,7 @@ static void recruit(struct machine *m, struct capture *c, const struct candidate
 	if (capture_state__is_final(c->state) || (c->planned && c->end_ns <= m->now_ns) ||
 	    !capture__matches(c, process))
 		return;
-	holder = capture__is_exclusive(c) ? holder_of(m, c, process->pid) : NULL;
+	holder = capture__is_exclusive(c) ? holder_of(m, c, process->pid, m->now_ns) : NULL;
 	if (holder && c->planned)
 		return;
 	if (holder && !c->request->preempt) {
@@ -411,7 +410,7 @@ void machine__enter(struct machine *m, struct request *r, const struct candidate
 
 	if (!c || capture_state__is_final(c->state))
 		return;
-	holder = holder_of(m, c, process->pid);
+	holder = holder_of(m, c, process->pid, time_ns);
 	if (holder)
 		preempt(holder, c, process->pid, time_ns);
 	member = capture__member(c, process->pid);

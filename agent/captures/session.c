@@ -190,8 +190,12 @@ static void note_step(struct session *s, const struct event *event)
 		capture__step(s->capture, m, event->number, span_of(event));
 }
 
-static bool is_timeless(const struct event *event)
+/* A process's own captures may follow each other closely, so a remark that has a length is placed.
+ */
+static bool is_timeless(const struct session *s, const struct event *event)
 {
+	if (s->capture->origin == ORIGIN_PROCESS && event->duration_ns)
+		return false;
 	return event->kind == WIRE__KIND__KIND_METADATA ||
 	       event->kind == WIRE__KIND__KIND_WARNING || event->kind == WIRE__KIND__KIND_THREAD;
 }
@@ -202,7 +206,7 @@ static void take(struct session *s, struct member *m, const struct event *event)
 		return;
 	if (event->kind == WIRE__KIND__KIND_STEP)
 		note_step(s, event);
-	if (!is_timeless(event) && decide(s, m, event))
+	if (!is_timeless(s, event) && decide(s, m, event))
 		return;
 	if (s->waiting.count >= MAX_WAITING || vector__push(&s->waiting, *event))
 		tally__add(&s->losses, LOSS_EVENTS_DROPPED, 1);
@@ -269,9 +273,9 @@ static void sift(struct session *s)
 		if (event->kind == WIRE__KIND__KIND_STEP)
 			note_step(s, event);
 	vector__each(event, &s->waiting) {
-		if (is_timeless(event) && s->capture->state == CAPTURE_RECORDING) {
+		if (is_timeless(s, event) && s->capture->state == CAPTURE_RECORDING) {
 			keep(s, event);
-		} else if (is_timeless(event) || !decide(s, member_of(s, event), event)) {
+		} else if (is_timeless(s, event) || !decide(s, member_of(s, event), event)) {
 			s->waiting.items[left++] = *event;
 			continue;
 		}

@@ -291,6 +291,14 @@ bool channel__send_text(struct channel *c, struct mark *mark, const char *first,
 	return sent;
 }
 
+void channel__send_warning(struct channel *c, const char *sentence)
+{
+	struct mark mark = { .record.kind = MARK_WARNING, .start_ns = system__now_ns() };
+
+	mark.end_ns = mark.start_ns + 1;
+	channel__send_text(c, &mark, sentence, "");
+}
+
 void channel__send_run(struct channel *c, uint64_t now_ns)
 {
 	struct mark mark = { .record.kind = c->run.active ? MARK_START : MARK_STOP,

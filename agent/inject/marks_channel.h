@@ -66,6 +66,7 @@ void channel__send(struct channel *channel, struct mark *mark);
 /* Sends a mark and its text, which is cut if too long. Returns false if the ring is full. */
 bool channel__send_text(struct channel *channel, struct mark *mark, const char *first,
 			const char *second);
+void channel__send_warning(struct channel *channel, const char *sentence);
 /* These send the present state now, or when the ring has room again. */
 void channel__send_run(struct channel *channel, uint64_t now_ns);
 void channel__send_metadata(struct channel *channel, const struct metadata_entry *entry);

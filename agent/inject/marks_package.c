@@ -101,7 +101,6 @@ EXPORTED void lockstep_package_lose_operators(uint64_t count)
 
 EXPORTED void lockstep_package_warn(const char *sentence)
 {
-	channel__send_text(channel__lock(), &(struct mark){ .record.kind = MARK_WARNING }, sentence,
-			   "");
+	channel__send_warning(channel__lock(), sentence);
 	channel__unlock();
 }

@@ -101,8 +101,7 @@ EXPORTED int lockstep_stop(const char *run_id)
 	if (!channel->run.active) {
 		err = -ENOENT;
 	} else if (run_id && marks__hash(MARKS_HASH_SEED, run_id) != channel->run.id_hash) {
-		channel__send_text(channel, &(struct mark){ .record.kind = MARK_WARNING },
-				   "a stop with another run_id was ignored", "");
+		channel__send_warning(channel, "a stop with another run_id was ignored");
 		err = -EINVAL;
 	} else {
 		switch_run(channel, false);

@@ -29,8 +29,10 @@ void feed__release(struct feed *feed)
 	free(feed->text);
 }
 
-static void queue(struct feed *feed, const struct event *event)
+static void queue(void *context, const struct event *event)
 {
+	struct feed *feed = context;
+
 	if (vector__push(&feed->events, *event))
 		tally__add(&feed->losses, LOSS_EVENTS_DROPPED, 1);
 	else
@@ -174,6 +176,9 @@ static bool take_run(struct feed *feed, const struct mark *mark)
 	snprintf(run.key, sizeof(run.key), "%s", feed->text);
 	if (!is_span(feed, mark))
 		return false;
+	/* The values may change before the capture is finished. */
+	if (!run.active && feed->runs.count < MAX_RUNS)
+		feed__visit_metadata(feed, run.end_ns, queue, feed);
 	if (feed->runs.count >= MAX_RUNS || vector__push(&feed->runs, run))
 		tally__add(&feed->losses, LOSS_MARKS_DROPPED, 1);
 	return true;
@@ -188,9 +193,7 @@ static bool take_remark(struct feed *feed, const struct mark *mark, Wire__Kind k
 	event.flags = EVENT_TIMELINE_ONLY;
 	event.name = first_text(feed);
 	event.detail = second_text(feed);
-	if (kind == WIRE__KIND__KIND_WARNING)
-		event.start_ns = feed->read_ns;
-	else
+	if (kind == WIRE__KIND__KIND_OPERATOR)
 		feed->last_operator_ns = MAX(feed->last_operator_ns, mark->end_ns);
 	queue(feed, &event);
 	return true;
@@ -277,19 +280,23 @@ void feed__deliver(struct feed *feed, struct recorder *recorder)
 	feed->losses = (struct tally){ 0 };
 }
 
-void feed__visit_state(struct feed *feed, uint64_t end_ns,
-		       void (*visit)(void *context, const struct event *event), void *context)
+void feed__visit_metadata(struct feed *feed, uint64_t end_ns, event_visitor visit, void *context)
 {
 	const struct thread *whole = workload_names__thread(&feed->names, 0);
 
 	vector__each(entry, &feed->metadata)
-		if (whole)
+		if (whole && end_ns)
 			visit(context, &(struct event){ .kind = WIRE__KIND__KIND_METADATA,
 							.flags = EVENT_TIMELINE_ONLY,
 							.thread = whole,
 							.name = entry->key,
 							.detail = entry->value,
-							.start_ns = end_ns });
+							.start_ns = end_ns - 1,
+							.duration_ns = 1 });
+}
+
+void feed__visit_open(const struct feed *feed, uint64_t end_ns, event_visitor visit, void *context)
+{
 	vector__each(action, &feed->actions.open)
 		if (action->start_ns < end_ns)
 			visit(context, &(struct event){ .kind = WIRE__KIND__KIND_ACTION,

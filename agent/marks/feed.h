@@ -50,8 +50,11 @@ void feed__take(void *feed, const struct ring_record *record);
 /* Hands over the events and losses that have been read. */
 void feed__deliver(struct feed *feed, struct recorder *recorder);
 
-/* Visits the metadata, and the actions that are still open as if they ended at end_ns. */
-void feed__visit_state(struct feed *feed, uint64_t end_ns,
-		       void (*visit)(void *context, const struct event *event), void *context);
+typedef void (*event_visitor)(void *context, const struct event *event);
+
+/* The metadata, as events just before end_ns. */
+void feed__visit_metadata(struct feed *feed, uint64_t end_ns, event_visitor visit, void *context);
+/* The actions that are still open, as if they ended at end_ns. */
+void feed__visit_open(const struct feed *feed, uint64_t end_ns, event_visitor visit, void *context);
 
 #endif

@@ -177,6 +177,14 @@ static void offer(void *session, const struct event *event)
 	session__offer(session, event);
 }
 
+static void add_state(struct marker *m, struct capture *c, uint64_t end_ns)
+{
+	/* A capture that the process has stopped got its metadata then. */
+	if (c->origin != ORIGIN_PROCESS || !strcmp(c->request->id, m->capture_id))
+		feed__visit_metadata(&m->feed, end_ns, offer, c->session);
+	feed__visit_open(&m->feed, end_ns, offer, c->session);
+}
+
 void marker__close(struct marker *m, const struct process *process, struct capture *c)
 {
 	const struct member *member = capture__member(c, process->pid);
@@ -184,8 +192,7 @@ void marker__close(struct marker *m, const struct process *process, struct captu
 	if (!member)
 		return;
 	if (m)
-		feed__visit_state(&m->feed, MIN(capture__span(c, member).end_ns, m->feed.read_ns),
-				  offer, c->session);
+		add_state(m, c, MIN(capture__span(c, member).end_ns, m->feed.read_ns));
 	if (package_options(c->request) && should_have_operators(c, member))
 		explain_operators(m, c, member);
 }

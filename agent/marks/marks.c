@@ -156,7 +156,8 @@ static void finish(struct marks *marks, struct marker *m, bool writer_gone)
 
 	feed__deliver(&m->feed, recorder);
 	deliver(marks, m, writer_gone);
-	feed__visit_state(&m->feed, end_ns, record, recorder);
+	feed__visit_metadata(&m->feed, end_ns, record, recorder);
+	feed__visit_open(&m->feed, end_ns, record, recorder);
 	if (!writer_gone)
 		return;
 	if (*m->capture_id)

@@ -126,6 +126,8 @@ def test_a_start_closes_the_last_capture_and_an_id_can_be_used_again(captures):
     lab, done = captures
     assert annotations(Trace.load(lab.dir / "traces/pre-empted.json")) == ["second", "throughout"]
     assert annotations(Trace.load(result(done)["third"])) == ["third", "throughout"]
+    summary = Trace.load(result(done)["third"]).document["lockstep"]
+    assert (summary["metadata"], summary["warnings"]) == ({"config": "changed"}, [])
 
 
 def test_a_capture_that_is_never_stopped_is_saved_at_exit(lab):

@@ -95,11 +95,12 @@ def test_the_lightning_report_has_a_table_for_each_action(run):
     assert report.startswith("FIT Profiler Report")
     assert "not copied" not in sections
     assert sections[TRAINING_STEP].startswith("6 calls in ")
-    assert [name for name, table in sections.items() if "(burn)" in table] == [TRAINING_STEP]
-    assert "to 40 due to restriction" in sections[TRAINING_STEP]
+    assert "to 3 due to restriction" in sections[TRAINING_STEP]
+    assert len(re.findall(r"\.py:\d+\(", sections[TRAINING_STEP])) == 3
 
 
 def test_lightning_dumps_a_loadable_profile_for_each_action(run):
     files = {path.name: pstats.Stats(str(path)) for path in run.lab.dir.glob("reports/*.prof")}
     assert len(files) > 20
-    assert "burn" in [name for _, _, name in files[f"fit-perf-{TRAINING_STEP}.prof"].stats]
+    burning = [name for name, table in files.items() if "burn" in [key[2] for key in table.stats]]
+    assert burning == [f"fit-perf-{TRAINING_STEP}.prof"]

@@ -116,6 +116,7 @@ def captures(folder):
     with lockstep.action("first"):
         burn(0.2)
     seen["first"] = lockstep.stop("../a b/é\n")
+    lockstep.add_metadata("config", "changed")
     seen["after"] = lockstep.is_active()
     lockstep.start(f"{folder}/pre-empted.json", "again")
     with lockstep.action("second"):

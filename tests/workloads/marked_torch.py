@@ -68,7 +68,7 @@ class Regression(LightningModule):
 
 
 def fit():
-    profiler = LockstepProfiler("reports", "perf", line_count_restriction=40, dump_stats=True)
+    profiler = LockstepProfiler("reports", "perf", line_count_restriction=3, dump_stats=True)
     with profiler.profile("not copied"):
         copy = pickle.loads(pickle.dumps(profiler))
     assert raises_value_error(copy.stop, "never started")
