@@ -307,9 +307,11 @@ def test_a_process_is_awaited_by_its_name(cluster):
 @pytest.mark.parametrize(("kind", "node"), [("--gpu-nodes", "a"), ("--cpu-nodes", "b")])
 def test_a_sample_takes_nodes_of_its_kind(cluster, kind, node):
     arguments = ["--job", "tick", "--wait-for-target", "60s", "--duration", "50ms"]
-    state, _ = cluster.capture(kind, 1, *arguments)
+    state, _ = cluster.capture(kind, 1, "--metadata", "why=a=b,c", *arguments)
     assert (state["state"], [each["node"] for each in state["nodes"]]) == ("done", [node])
-    assert ranks_of(cluster.lab.trace("tick", capture=state["id"])) == {NODES.index(node)}
+    # The metadata puts a process in the trace even if it was idle throughout.
+    trace = cluster.lab.trace("tick", capture=state["id"])
+    assert (ranks_of(trace), trace.document["why"]) == ({NODES.index(node)}, "a=b,c")
 
 
 def test_stacks_shows_all_ranks_and_is_not_the_latest_trace(cluster):
