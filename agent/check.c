@@ -18,6 +18,7 @@
 
 #include "agent/gpu/probe_link.h"
 #include "agent/kernel/ticker.h"
+#include "agent/nvml/driver.h"
 #include "common/log.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
@@ -221,6 +222,24 @@ static struct finding check_libcuda(void)
 	return finding;
 }
 
+/* It does not call the driver, which may hang. */
+static struct finding check_nvml(void)
+{
+	struct nvml_driver *driver = NULL;
+	int err = nvml_driver__load(&driver);
+	struct finding finding;
+
+	if (err)
+		return find(VERDICT_WARNING,
+			    "install NVIDIA's driver, 460 or newer; in a container, give the agent "
+			    "its libnvidia-ml.so.1 and the GPUs",
+			    "%s, so there are no device gauges or Xid errors",
+			    err == -ENOTSUP ? "too old" : "not found");
+	finding = find(VERDICT_OK, NULL, "%s", nvml_driver__path(driver));
+	nvml_driver__free(driver);
+	return finding;
+}
+
 static bool find_file(const char *variable, const char *pattern, struct finding *out)
 {
 	const char *prefix = variable ? getenv(variable) : "";
@@ -278,6 +297,7 @@ static const struct {
 	{ "uprobes", check_uprobes, false },
 	{ "libcuda", check_libcuda, false },
 	{ "CUPTI", check_cupti, false },
+	{ "NVML", check_nvml, false },
 };
 
 int check__report(FILE *out)

@@ -26,6 +26,8 @@ static const struct option_row rows[] = {
 	{ "no-offcpu", OPTION_FLAG, FIELD(no_offcpu), .help = "Do not follow where threads wait" },
 	{ "window", OPTION_DURATION, FIELD(window_ns), .value = "TIME", .fallback = "10s",
 	  .min = 100 * NS_PER_MS, .max = 3600 * NS_PER_S, .help = "How long each profile covers" },
+	{ "nvml-interval", OPTION_DURATION, FIELD(nvml_interval_ns), .value = "TIME", .fallback = "1s",
+	  .max = 3600 * NS_PER_S, .help = "How often to read each GPU's gauges; 0s never loads NVML" },
 	{ "data", OPTION_STRING, FIELD(data_dir), .value = "DIR", .fallback = "/var/lib/lockstep",
 	  .help = "The folder that holds the spool" },
 	{ "spool-size", OPTION_SIZE, FIELD(spool_bytes), .value = "SIZE", .fallback = "1G",

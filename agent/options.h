@@ -13,7 +13,7 @@ struct agent_options {
 	bool all;
 	const char *job, *node, *data_dir, *capture_id;
 	int64_t hz, ready_fd;
-	uint64_t window_ns, spool_bytes;
+	uint64_t window_ns, nvml_interval_ns, spool_bytes;
 	bool capture, check, no_offcpu;
 	int log_level;
 	struct kafka_options kafka;

@@ -9,6 +9,7 @@
 
 #include "agent/control/gpu_source.h"
 #include "agent/marks/marks.h"
+#include "agent/nvml/devices.h"
 #include "agent/options.h"
 #include "agent/processes/samples.h"
 #include "agent/python/python.h"
@@ -32,6 +33,7 @@ struct pipeline {
 	struct thread_listing *listing;
 	struct waits *waits;
 	struct dumps *dumps;
+	struct devices *devices;
 	struct marks *marks;
 	struct control *control;
 	int signal_fd;
@@ -167,6 +169,8 @@ static int make_modules(struct pipeline *pipeline)
 		return out_of_memory();
 	if (marks__new(parts, pipeline->control, &pipeline->marks))
 		return out_of_memory();
+	if (devices__new(parts, options->nvml_interval_ns, &pipeline->devices))
+		return -ENOMEM;
 	if (gpu__new(parts, &options->gpu, &pipeline->parts.gpu))
 		return -ENOMEM;
 	return 0;
@@ -329,6 +333,7 @@ void pipeline__free(struct pipeline *pipeline)
 	gpu__free(parts->gpu);
 	control__free(pipeline->control);
 	marks__free(pipeline->marks);
+	devices__free(pipeline->devices);
 	samples__free(pipeline->samples);
 	dumps__free(pipeline->dumps);
 	waits__free(pipeline->waits);

@@ -33,8 +33,8 @@ struct record_header {
 	__u8 flags;
 	__u16 snapshot_offset; /* of a struct stack_snapshot, from the header; 0 if there is none */
 	__u32 pid, tid;
-	__u32 cpu;
-	__u64 time_ns; /* CLOCK_MONOTONIC */
+	__u32 host_pid; /* in the initial namespace, where drivers name processes */
+	__u64 time_ns;  /* CLOCK_MONOTONIC */
 	char comm[COMM_BYTES];
 };
 _Static_assert(sizeof(struct record_header) == 40, "no hidden padding");

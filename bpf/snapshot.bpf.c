@@ -56,7 +56,7 @@ __hidden void record__init(struct record_header *header, enum record_kind kind,
 	header->snapshot_offset = 0;
 	header->pid = task_pid(task);
 	header->tid = task_tid(task);
-	header->cpu = bpf_get_smp_processor_id();
+	bpf_core_read(&header->host_pid, sizeof(header->host_pid), &task->tgid);
 	header->time_ns = bpf_ktime_get_ns();
 	bpf_core_read(header->comm, sizeof(header->comm), &task->comm);
 }

@@ -31,6 +31,8 @@
 	X(GPU_RECORDS_UNFLUSHED, "gpu_records_unflushed", "device records were still inside CUPTI at the end") \
 	X(GPU_NAMES_DROPPED, "gpu_names_dropped", "kernels lack a name because the name table was full") \
 	X(CUPTI_RECORDS_DROPPED, "cupti_records_dropped", "device records were dropped by CUPTI") \
+	/* Devices */ \
+	X(DEVICE_READINGS_MISSED, "device_readings_missed", "device readings were missed because the driver failed or hung") \
 	/* Marks */ \
 	X(MARKS_DROPPED, "marks_dropped", "steps or actions were dropped because a ring was full, or too many were open") \
 	X(MARKS_SUMMED, "marks_summed", "steps or actions found a ring full: they are counted, but tag no samples and are in no trace") \

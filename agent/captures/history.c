@@ -15,17 +15,18 @@ enum lane_id {
 	LANE_STEPS,
 	LANE_ACTIONS,
 	LANE_GPU,
+	LANE_DEVICES,
 	LANE_COUNT,
 };
 
-/* Powers of two. Full, they take 10 MB, and their stacks about as much again. */
+/* Powers of two. Full, they take 11 MB, and their stacks about as much again. */
 static const struct {
 	const char *name;
 	size_t limit;
 } kinds[LANE_COUNT] = {
 	[LANE_SAMPLES] = { "CPU samples", 16384 }, [LANE_WAITS] = { "waits", 8192 },
 	[LANE_STEPS] = { "steps", 8192 },          [LANE_ACTIONS] = { "actions", 8192 },
-	[LANE_GPU] = { "GPU events", 32768 },
+	[LANE_GPU] = { "GPU events", 32768 },      [LANE_DEVICES] = { "device readings", 8192 },
 };
 
 /* A ring that grows up to its limit. */
@@ -96,6 +97,9 @@ static enum lane_id lane_of(const struct event *event)
 		return LANE_STEPS;
 	case WIRE__KIND__KIND_ACTION:
 		return LANE_ACTIONS;
+	case WIRE__KIND__KIND_GAUGE:
+	case WIRE__KIND__KIND_XID:
+		return LANE_DEVICES;
 	case WIRE__KIND__KIND_OPERATOR:
 	case WIRE__KIND__KIND_METADATA:
 	case WIRE__KIND__KIND_THREAD:

@@ -7,6 +7,7 @@
 #include <link.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -251,7 +252,9 @@ uint32_t prober__trap_ns(struct prober *prober)
 	prober->trap_measured = true;
 	point.offset +=
 		probe_site__choose((const uint8_t *)trial_function, TRIAL_CODE_BYTES).offset;
-	fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+	/* When the dynamic loader is run by name, the kernel calls that the executable. */
+	fd = open(getauxval(AT_BASE) ? "/proc/self/exe" : program_invocation_name,
+		  O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return 0;
 	if (dl_iterate_phdr(find_offset, &point.offset) == 1 &&

@@ -403,7 +403,11 @@ struct process *processes__find(const struct processes *processes, uint32_t pid)
 struct process *processes__of_record(struct processes *processes,
 				     const struct record_header *record)
 {
-	return (struct process *)entry_of_record(processes, record);
+	struct process *process = (struct process *)entry_of_record(processes, record);
+
+	if (process && record->host_pid)
+		process->host_pid = record->host_pid;
+	return process;
 }
 
 struct process *processes__next(const struct processes *processes, const struct process *process)

@@ -27,6 +27,7 @@ struct process {
 	const struct subject *subject; /* never NULL; replaced at exec and on a new name */
 	uint32_t pid, parent_pid;      /* in the agent's PID namespace */
 	uint32_t namespace_pid;        /* as the process sees itself */
+	uint32_t host_pid;             /* in the initial namespace; 0 until its first sample */
 	const char *command_line;      /* arguments joined by spaces; never NULL */
 	struct address_space *space;   /* never NULL; emptied at exec */
 	bool exited;                   /* it lingers while its records may still arrive */

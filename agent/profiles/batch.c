@@ -24,6 +24,9 @@ static Wire__Total *convert_total(struct tables *tables, const struct total *fro
 	to->duration_ns = from->duration_ns;
 	to->bytes = from->bytes;
 	to->seen_ns = from->seen_ns;
+	to->device = tables__text(tables, from->key.device);
+	if (to->kind == WIRE__KIND__KIND_GAUGE)
+		to->range = (Wire__Range *)&from->range;
 	return to;
 }
 

@@ -12,12 +12,14 @@ struct total_key {
 	const struct stack *stack;
 	const char *name, *action;
 	uint64_t kind;
+	const char *device;
 };
 
 struct total {
 	struct total_key key;
 	uint64_t count, bytes, seen_ns;
 	double weight, duration_ns;
+	Wire__Range range; /* of a gauge */
 };
 
 struct batch {

@@ -3,6 +3,7 @@
 #include "agent/profiles/batch.h"
 #include "common/clock.h"
 #include "common/hash.h"
+#include "common/macros.h"
 #include "common/vector.h"
 
 /* A window with more distinct totals than this is sent early, which bounds its memory. */
@@ -47,6 +48,7 @@ static void visit_key(const struct total_key *key, void (*visit)(const void *val
 	visit(key->stack);
 	visit(key->name);
 	visit(key->action);
+	visit(key->device);
 }
 
 static void free_sum(struct sum *sum)
@@ -112,8 +114,10 @@ static struct job *job_named(struct recorder *recorder, const char *name)
 
 static struct total *total_for(struct recorder *recorder, const struct event *event)
 {
-	struct total_key key = { event->thread, event->stack, event->name, event->action,
-				 event->kind };
+	bool of_device =
+		event->kind == WIRE__KIND__KIND_GAUGE || event->kind == WIRE__KIND__KIND_XID;
+	struct total_key key = { event->thread, event->stack, event->name,
+				 event->action, event->kind,  of_device ? event->detail : NULL };
 	struct job *job = job_named(recorder, event->thread->subject->job);
 	struct sum *sum;
 
@@ -136,6 +140,19 @@ static struct total *total_for(struct recorder *recorder, const struct event *ev
 	return &sum->total;
 }
 
+static void widen(struct total *total, int64_t value)
+{
+	Wire__Range *range = &total->range;
+
+	if (!total->count) {
+		wire__range__init(range);
+		range->least = range->most = value;
+	}
+	range->sum += (double)value;
+	range->least = MIN(range->least, value);
+	range->most = MAX(range->most, value);
+}
+
 static void add_up(struct recorder *recorder, const struct event *event)
 {
 	struct total *total = total_for(recorder, event);
@@ -145,6 +162,8 @@ static void add_up(struct recorder *recorder, const struct event *event)
 		recorder__lose(recorder, event->thread->subject, LOSS_EVENTS_DROPPED, 1);
 		return;
 	}
+	if (event->kind == WIRE__KIND__KIND_GAUGE)
+		widen(total, event->number);
 	total->count++;
 	total->weight += weight;
 	total->duration_ns += weight * (double)event->duration_ns;

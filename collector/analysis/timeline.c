@@ -140,6 +140,8 @@ static int add_event(struct timeline *timeline, struct timeline_process *process
 		return add_metadata(timeline, process, event);
 	case WIRE__KIND__KIND_WARNING:
 		return table__get(&timeline->warnings, name, strlen(name)) ? 0 : -ENOMEM;
+	case WIRE__KIND__KIND_GAUGE:
+	case WIRE__KIND__KIND_XID:
 	case WIRE__KIND__KIND_BLOCKED:
 	case WIRE__KIND__KIND_RUNNABLE:
 	case WIRE__KIND__KIND_GPU_WINDOW:

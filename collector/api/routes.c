@@ -4,6 +4,7 @@
 #include "collector/api/api.h"
 #include "collector/api/jobs.h"
 #include "collector/coordination/capture_routes.h"
+#include "collector/export/device_routes.h"
 #include "collector/export/profile_routes.h"
 #include "collector/export/trace_routes.h"
 
@@ -12,6 +13,7 @@ static const struct api_route routes[] = {
 	{ "GET", "/api/v1/job", API_RIGHT_READ, api__job },
 	{ "GET", "/api/v1/health", API_RIGHT_READ, api__health },
 	{ "GET", "/api/v1/profile", API_RIGHT_READ, api__profile },
+	{ "GET", "/api/v1/devices", API_RIGHT_READ, api__devices },
 	{ "GET", "/api/v1/diff", API_RIGHT_READ, api__diff },
 	{ "GET", "/api/v1/trace", API_RIGHT_READ, api__coordinated_trace },
 	{ "GET", "/api/v1/trace/summary", API_RIGHT_READ, api__trace_summary },

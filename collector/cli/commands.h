@@ -9,6 +9,7 @@ int command__run(int argc, char **argv);
 int command__jobs(int argc, char **argv);
 int command__doctor(int argc, char **argv);
 int command__profile(int argc, char **argv);
+int command__devices(int argc, char **argv);
 int command__diff(int argc, char **argv);
 int command__trace(int argc, char **argv);
 int command__capture(int argc, char **argv);

@@ -15,6 +15,7 @@ static const struct command {
 	{ "run", command__run, "Profile a command on this machine" },
 	{ "jobs", command__jobs, "List the jobs that have data" },
 	{ "profile", command__profile, "Show where a job's time goes" },
+	{ "devices", command__devices, "Show the state of a job's GPUs" },
 	{ "diff", command__diff, "Compare two jobs, ranks or time ranges" },
 	{ "capture", command__capture, "Record a timeline of a running job" },
 	{ "stop", command__stop, "End a capture" },

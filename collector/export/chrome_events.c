@@ -131,9 +131,31 @@ static void write_plain(struct chrome_writer *writer, const struct item *item, e
 	chrome_writer__end_slice(writer);
 }
 
+/* A counter is known by its name, which therefore says whose index the number is. */
+static void write_device_state(struct chrome_writer *writer, const struct item *item)
+{
+	struct track track = { .pid = item->thread->process->trace_pid };
+	bool is_gauge = item->event->kind == WIRE__KIND__KIND_GAUGE;
+	char *name;
+
+	if (asprintf(&name, "NVML GPU %u %s", item->event->device, item->name) < 0) {
+		writer->err = -ENOMEM;
+		return;
+	}
+	chrome_writer__open(writer, is_gauge ? 'C' : 'i', "nvml", name, track, item->start_ns);
+	fprintf(writer->out, "%s\":%" PRId64 "}}",
+		is_gauge ? ",\"args\":{\"value" : ",\"s\":\"p\",\"args\":{\"xid",
+		item->event->number);
+	free(name);
+}
+
 static void write_item(struct chrome_writer *writer, const struct item *item)
 {
 	switch (item->event->kind) {
+	case WIRE__KIND__KIND_GAUGE:
+	case WIRE__KIND__KIND_XID:
+		write_device_state(writer, item);
+		break;
 	case WIRE__KIND__KIND_BLOCKED:
 		write_plain(writer, item, TRACK_WAITS, 0, "wait", "blocked");
 		break;

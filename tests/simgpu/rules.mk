@@ -1,7 +1,8 @@
 # The simulated GPU: stand-ins for libcuda, libcupti and libnccl in $(O)/tests/simgpu.
 SIMGPU := $(O)/tests/simgpu
 SIMGPU_HEADERS := $(O)/gen/cuda-tests
-SIMGPU_LIBS := $(SIMGPU)/libcuda.so.1 $(SIMGPU)/libcupti.so.13 $(SIMGPU)/libnccl.so.2
+SIMGPU_LIBS := $(SIMGPU)/libcuda.so.1 $(SIMGPU)/libcupti.so.13 $(SIMGPU)/libnccl.so.2 \
+	$(SIMGPU)/nvml/libnvidia-ml.so.1
 # Like the real ones, they have no frame pointers.
 SIMGPU_FLAGS = -std=gnu11 $(WARNINGS) $(CPPFLAGS) -isystem $(SIMGPU_HEADERS) -O2 -fPIC \
 	-fomit-frame-pointer -MD -MP
@@ -21,6 +22,7 @@ $(O)/obj/tests/simgpu/%.o: tests/simgpu/%.c $(SIMGPU_HEADERS)/.ready
 $(SIMGPU)/libcuda.so.1: $(call simgpu_objects,cuda)
 $(SIMGPU)/libcupti.so.13: $(call simgpu_objects,cupti)
 $(SIMGPU)/libnccl.so.2: $(call simgpu_objects,nccl) $(SIMGPU)/libcuda.so.1
+$(SIMGPU)/nvml/libnvidia-ml.so.1: $(call simgpu_objects,nvml)
 $(SIMGPU_LIBS): tests/simgpu/exports.map
 	@mkdir -p $(@D)
 	$(call say,LINK,$@) $(CC) -shared -s -Wl,-soname,$(@F),--build-id,-z,defs,-z,nodelete \
