@@ -24,6 +24,8 @@ static const struct option_row rows[] = {
 	{ "hz", OPTION_INTEGER, FIELD(hz), .value = "N", .fallback = "19", .min = 1, .max = 10000,
 	  .help = "Samples a second on each CPU" },
 	{ "no-offcpu", OPTION_FLAG, FIELD(no_offcpu), .help = "Do not follow where threads wait" },
+	{ "overhead-budget", OPTION_PERCENT, FIELD(budget), .value = "PERCENT", .fallback = "0.5%",
+	  .help = "The most that always-on work may take of a workload thread's time" },
 	{ "window", OPTION_DURATION, FIELD(window_ns), .value = "TIME", .fallback = "10s",
 	  .min = 100 * NS_PER_MS, .max = 3600 * NS_PER_S, .help = "How long each profile covers" },
 	{ "nvml-interval", OPTION_DURATION, FIELD(nvml_interval_ns), .value = "TIME", .fallback = "1s",

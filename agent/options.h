@@ -15,6 +15,7 @@ struct agent_options {
 	int64_t hz, ready_fd;
 	uint64_t window_ns, nvml_interval_ns, spool_bytes;
 	bool capture, check, no_offcpu;
+	double budget;
 	int log_level;
 	struct kafka_options kafka;
 	struct gpu_options gpu;

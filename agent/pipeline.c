@@ -11,6 +11,7 @@
 #include "agent/marks/marks.h"
 #include "agent/nvml/devices.h"
 #include "agent/options.h"
+#include "agent/overhead/overhead.h"
 #include "agent/processes/samples.h"
 #include "agent/python/python.h"
 #include "agent/shipping/shipper.h"
@@ -34,6 +35,7 @@ struct pipeline {
 	struct waits *waits;
 	struct dumps *dumps;
 	struct devices *devices;
+	struct overhead *overhead;
 	struct marks *marks;
 	struct control *control;
 	int signal_fd;
@@ -173,7 +175,7 @@ static int make_modules(struct pipeline *pipeline)
 		return -ENOMEM;
 	if (gpu__new(parts, &options->gpu, &pipeline->parts.gpu))
 		return -ENOMEM;
-	return 0;
+	return overhead__new(parts, &pipeline->overhead) ? out_of_memory() : 0; /* the last */
 }
 
 /* Windows end on multiples of their length by the wall clock, so that those of all nodes line up.
@@ -210,6 +212,7 @@ int pipeline__start(const struct agent_options *options, struct pipeline **out)
 	if (!pipeline)
 		return out_of_memory();
 	pipeline->options = options;
+	pipeline->parts.budget = options->budget;
 	err = catch_signals(pipeline) ?: make_output(pipeline) ?: make_input(pipeline);
 	err = err ?: make_control(pipeline) ?: make_modules(pipeline) ?: connect_control(pipeline);
 	err = err ?: start_sampling(pipeline);
@@ -334,6 +337,7 @@ void pipeline__free(struct pipeline *pipeline)
 	control__free(pipeline->control);
 	marks__free(pipeline->marks);
 	devices__free(pipeline->devices);
+	overhead__free(pipeline->overhead);
 	samples__free(pipeline->samples);
 	dumps__free(pipeline->dumps);
 	waits__free(pipeline->waits);

@@ -24,6 +24,7 @@ struct pipeline_parts {
 	struct python *python;
 	struct resolver *resolver;
 	struct gpu *gpu;
+	double budget; /* --overhead-budget, as a share of one thread's time */
 };
 
 /* Both return 0, or log the cause and return -errno. Sampling is on when the first returns. */

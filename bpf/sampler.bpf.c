@@ -1,4 +1,5 @@
 /* sampler.bpf.c - takes a CPU sample on each tick of a perf event. */
+#include "bpf/cost.h"
 #include "bpf/snapshot.h"
 
 /* The processes whose capture has a rate of its own. No other pays for it. */
@@ -23,6 +24,9 @@ static __always_inline int take_sample(void *ctx, __u8 flags)
 		return 0;
 	if (snapshot__emit(ctx, &records, SNAPSHOT_IN_SAMPLER, &record, sizeof(record)))
 		counter__add(COUNTER_SAMPLES_DROPPED);
+	cost__charge(record.pid, record.tid,
+		     flags & RECORD_TIMELINE_ONLY ? COST_CAPTURE : COST_SAMPLING,
+		     cost__since(record.time_ns));
 	return 0;
 }
 

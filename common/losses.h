@@ -11,6 +11,7 @@
 	X(SAMPLES_DROPPED, "samples_dropped", "CPU samples were dropped because a ring was full") \
 	X(PROCESS_RECORDS_DROPPED, "process_records_dropped", "forks, execs or mappings were dropped because a ring was full") \
 	X(PROCESSES_UNFOLLOWED, "processes_unfollowed", "descendants of --pid were not followed because there were too many") \
+	X(COSTS_DROPPED, "costs_dropped", "measurements of overhead were dropped because too many threads ran") \
 	/* Stacks */ \
 	X(STACKS_TRUNCATED, "stacks_truncated", "stacks did not reach their root") \
 	X(STACKS_DAMAGED, "stacks_damaged", "stacks met a damaged or unreadable file") \

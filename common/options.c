@@ -93,6 +93,10 @@ int options__set(const struct option_row *row, const char *text, void *field,
 	case OPTION_DURATION:
 	case OPTION_SIZE:
 		return set_quantity(row, text, field, wanted);
+	case OPTION_PERCENT:
+		if (units__parse_percent(text, field))
+			return refuse(wanted, "a percentage above 0 and up to 100, such as 0.5%");
+		return 0;
 	case OPTION_TIME:
 		if (units__parse_time(text, clock__unix_ns(), field))
 			return refuse(wanted,

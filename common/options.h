@@ -20,6 +20,7 @@ enum option_type {
 	OPTION_INTEGER,  /* int64_t, from `min` to `max` */
 	OPTION_DURATION, /* uint64_t nanoseconds, from `min` to `max` unless `max` is 0 */
 	OPTION_SIZE,     /* uint64_t bytes, likewise */
+	OPTION_PERCENT,  /* double: 0.005 for "0.5%"; above 0 and at most 1 */
 	OPTION_TIME,     /* uint64_t Unix nanoseconds */
 	OPTION_CHOICE,   /* int or an enum: the index in `choices` */
 };

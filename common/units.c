@@ -75,6 +75,19 @@ int units__parse_duration(const char *text, uint64_t *out_ns)
 	return parse_scaled(text, units, out_ns);
 }
 
+int units__parse_percent(const char *text, double *out)
+{
+	static const struct unit units[] = { { "", NS_PER_S / 100 },
+					     { "%", NS_PER_S / 100 },
+					     { 0 } };
+	uint64_t billionths;
+
+	if (parse_scaled(text, units, &billionths) || !billionths || billionths > NS_PER_S)
+		return -EINVAL;
+	*out = (double)billionths / NS_PER_S;
+	return 0;
+}
+
 int units__parse_size(const char *text, uint64_t *out_bytes)
 {
 	static const struct unit units[] = {

@@ -126,7 +126,8 @@ static bool is_asked_for(const struct session *s, const struct event *event)
 	if (event->kind == WIRE__KIND__KIND_SAMPLE)
 		return r->cpu && (event->start_ns >= s->own_rate_ns) ==
 					 !!(event->flags & EVENT_TIMELINE_ONLY);
-	if (event->kind == WIRE__KIND__KIND_LAUNCH || event->kind == WIRE__KIND__KIND_GPU_WINDOW)
+	if (event->kind == WIRE__KIND__KIND_LAUNCH || event->kind == WIRE__KIND__KIND_SYNC ||
+	    event->kind == WIRE__KIND__KIND_GPU_WINDOW)
 		return r->launches || r->device;
 	return is_wait(event) ? r->offcpu : !is_device_work(event) || r->device;
 }
@@ -174,7 +175,8 @@ static bool decide(struct session *s, struct member *m, const struct event *even
 		return true;
 	if (event->kind == WIRE__KIND__KIND_LAUNCH && event->correlation)
 		note_launch(m, event->correlation);
-	if (is_wait(event) || event->kind == WIRE__KIND__KIND_GPU_WINDOW) {
+	if (is_wait(event) || event->kind == WIRE__KIND__KIND_SYNC ||
+	    event->kind == WIRE__KIND__KIND_GPU_WINDOW) {
 		clipped.start_ns = MAX(time.start_ns, bounds.start_ns);
 		clipped.duration_ns = MIN(time.end_ns, bounds.end_ns) - clipped.start_ns;
 	}

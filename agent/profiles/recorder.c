@@ -180,7 +180,7 @@ static bool is_summed(Wire__Kind kind)
 
 static bool runs_on_its_thread(Wire__Kind kind)
 {
-	return kind <= WIRE__KIND__KIND_LAUNCH;
+	return kind <= WIRE__KIND__KIND_LAUNCH || kind == WIRE__KIND__KIND_SYNC;
 }
 
 void recorder__add(struct recorder *recorder, const struct event *event)

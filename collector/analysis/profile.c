@@ -9,7 +9,7 @@
 
 #define LARGEST_VALUE 0x1p62
 
-const char *const profile_type_names[] = { "cpu", "offcpu", "gpu", "launch", NULL };
+const char *const profile_type_names[] = { "cpu", "offcpu", "gpu", "launch", "sync", NULL };
 
 static bool type_has_kind(enum profile_type type, Wire__Kind kind)
 {
@@ -25,6 +25,8 @@ static bool type_has_kind(enum profile_type type, Wire__Kind kind)
 		return type == PROFILE_GPU;
 	case WIRE__KIND__KIND_LAUNCH:
 		return type == PROFILE_LAUNCH;
+	case WIRE__KIND__KIND_SYNC:
+		return type == PROFILE_SYNC;
 	default:
 		return false;
 	}
@@ -69,7 +71,7 @@ static const struct stack *get_stack(struct profile *profile, const Wire__Total 
 		return catalog__extend(catalog, stack, MARK_RUNNABLE);
 	if (profile->type == PROFILE_GPU)
 		return catalog__extend(catalog, stack, name[0] ? name : "[unnamed]");
-	if (profile->type == PROFILE_LAUNCH && name[0])
+	if ((profile->type == PROFILE_LAUNCH || profile->type == PROFILE_SYNC) && name[0])
 		return catalog__extend(catalog, stack, name);
 	return stack;
 }
@@ -105,6 +107,8 @@ static int add_window(struct profile *profile, const Wire__Process *process,
 		return -ENOMEM;
 	source->traced_ns += (double)total->seen_ns;
 	source->present_ns += total->duration_ns;
+	profile->traced_ns += (double)total->seen_ns;
+	profile->present_ns += total->duration_ns;
 	return 0;
 }
 
@@ -130,7 +134,8 @@ static int add_total(struct profile *profile, const Wire__Batch *batch, const Wi
 	if (filter->rank >= 0 && process->rank != filter->rank)
 		return 0;
 	if (total->kind == WIRE__KIND__KIND_GPU_WINDOW &&
-	    (profile->type == PROFILE_GPU || profile->type == PROFILE_LAUNCH))
+	    (profile->type == PROFILE_GPU || profile->type == PROFILE_LAUNCH ||
+	     profile->type == PROFILE_SYNC))
 		return add_window(profile, process, total);
 	if (filter->action && strcmp(action, filter->action) != 0)
 		return 0;
@@ -173,6 +178,8 @@ static int add_batch(const Wire__Batch *batch, void *context)
 		profile->start_ns = batch->start_ns;
 	profile->end_ns = MAX(profile->end_ns, batch->end_ns);
 	err = catalog__enter(profile->catalog, batch);
+	if (!err && batch->profile)
+		err = overhead_sum__add(&profile->overhead, batch, profile->filter.rank);
 	for (size_t i = 0; !err && batch->profile && i < batch->profile->n_totals; i++)
 		err = add_total(profile, batch, batch->profile->totals[i]);
 	for (size_t i = 0; !err && batch->timeline && i < batch->timeline->n_events; i++)
@@ -240,7 +247,8 @@ void profile__clear(struct profile *profile)
 
 bool profile__is_time(const struct profile *profile)
 {
-	return profile->type == PROFILE_OFFCPU || profile->type == PROFILE_GPU;
+	return profile->type == PROFILE_OFFCPU || profile->type == PROFILE_GPU ||
+	       profile->type == PROFILE_SYNC;
 }
 
 double profile__count_scale(const struct profile *profile)

@@ -10,6 +10,7 @@ enum profile_type {
 	PROFILE_OFFCPU, /* nanoseconds; time spent waiting for a CPU ends in MARK_RUNNABLE */
 	PROFILE_GPU,    /* nanoseconds; the leaf is the kernel, copy or memset */
 	PROFILE_LAUNCH, /* launches; the leaf is the API */
+	PROFILE_SYNC,   /* nanoseconds in calls that synchronise or copy; the leaf is the API */
 };
 
 extern const char *const profile_type_names[]; /* ends in NULL */
@@ -61,10 +62,12 @@ struct profile {
 	struct table actions; /* of struct profile_action, the longest first */
 	struct profile_action steps;
 	struct profile_amount total;
-	double truncated;          /* the value of stacks that did not reach their root */
-	double scanned;            /* and of those with a frame found by scanning */
-	uint64_t start_ns, end_ns; /* of the windows that were read; 0 without one */
-	bool saw_action;           /* the one in the filter */
+	struct overhead_sum overhead; /* whatever the action */
+	double traced_ns, present_ns; /* of all sources */
+	double truncated;             /* the value of stacks that did not reach their root */
+	double scanned;               /* and of those with a frame found by scanning */
+	uint64_t start_ns, end_ns;    /* of the windows that were read; 0 without one */
+	bool saw_action;              /* the one in the filter */
 };
 
 /* Keeps the catalog and the filter's strings. Clear *out whatever it returns: 0 or -errno. */

@@ -136,6 +136,9 @@ static int add_event(struct timeline *timeline, struct timeline_process *process
 	case WIRE__KIND__KIND_COPY:
 	case WIRE__KIND__KIND_MEMSET:
 		return add_device_event(timeline, process, event);
+	case WIRE__KIND__KIND_GPU_WINDOW:
+		process->traced_ns += event->duration_ns;
+		return 0;
 	case WIRE__KIND__KIND_METADATA:
 		return add_metadata(timeline, process, event);
 	case WIRE__KIND__KIND_WARNING:
@@ -144,7 +147,7 @@ static int add_event(struct timeline *timeline, struct timeline_process *process
 	case WIRE__KIND__KIND_XID:
 	case WIRE__KIND__KIND_BLOCKED:
 	case WIRE__KIND__KIND_RUNNABLE:
-	case WIRE__KIND__KIND_GPU_WINDOW:
+	case WIRE__KIND__KIND_SYNC:
 	case WIRE__KIND__KIND_OPERATOR:
 	case WIRE__KIND__KIND_THREAD:
 	case WIRE__KIND__KIND_PAUSE:

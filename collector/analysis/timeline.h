@@ -26,6 +26,7 @@ struct timeline_process {
 	uint64_t device_events, unlaunched; /* all of them, and those whose launch is missing */
 	uint64_t unexecuted;                /* launches whose device work is missing */
 	uint64_t repeated;                  /* launches that reuse a correlation */
+	uint64_t traced_ns;                 /* for which its launches were traced */
 	struct table metadata;              /* from key to const char * */
 };
 

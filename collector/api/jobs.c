@@ -78,14 +78,37 @@ static json_t *describe_gaps(const struct store_losses *losses)
 	return gaps;
 }
 
+static json_t *describe_overhead(const struct overhead_sum *sum)
+{
+	json_t *sources;
+	int failed = 0;
+
+	if (sum->observed_ns <= 0)
+		return json_null();
+	sources = json_object();
+	for (int source = 0; source < COST_SOURCE_COUNT; source++)
+		failed |= json_object_set_new(
+			sources, cost_source__name(source),
+			json_pack("{sf sf sf}", "percent",
+				  100 * overhead_sum__share_of(sum, source), "busiest_thread_ns",
+				  sum->busiest_ns[source], "all_threads_ns", sum->all_ns[source]));
+	if (failed) {
+		json_decref(sources);
+		return NULL;
+	}
+	return json_pack("{sf sf so}", "percent", 100 * overhead_sum__share(sum), "observed_ns",
+			 sum->observed_ns, "sources", sources);
+}
+
 static json_t *describe_job(const struct store_job *job, const struct store_losses *losses)
 {
-	return json_pack("{ss sI sI sI sI so so so so so so}", "name", job->name, "start_ns",
+	return json_pack("{ss sI sI sI sI so so so so so so so}", "name", job->name, "start_ns",
 			 (json_int_t)job->start_ns, "end_ns", (json_int_t)job->end_ns, "samples",
 			 (json_int_t)job->samples, "world_size", (json_int_t)job->world_size,
 			 "nodes", describe_nodes(job), "ranks", describe_ranks(job), "placement",
 			 describe_placement(job), "captures", describe_captures(job), "losses",
-			 describe_counters(losses), "gaps", describe_gaps(losses));
+			 describe_counters(losses), "gaps", describe_gaps(losses), "overhead",
+			 describe_overhead(&job->overhead));
 }
 
 static int write_job(struct api_call *call, const char *name)

@@ -67,7 +67,8 @@ static void print_losses(const json_t *job)
 static void print_job(const json_t *job, int name_columns)
 {
 	time_t start = (time_t)(number(job, "start_ns") / (json_int_t)NS_PER_S);
-	char name[NAME_BYTES], started[32], lasted[32], ranks[48];
+	char name[NAME_BYTES], started[32], lasted[32], ranks[48], overhead[32] = "-";
+	const json_t *percent = json_object_get(json_object_get(job, "overhead"), "percent");
 	int columns = printable_name(job, name);
 	struct tm local;
 
@@ -78,9 +79,11 @@ static void print_job(const json_t *job, int name_columns)
 			 number(job, "world_size"));
 	else
 		snprintf(ranks, sizeof(ranks), "%zu", length(job, "ranks"));
-	printf("%s%*s  %-19s  %8s  %5zu  %5s  %9lld  %8zu  ", name, MAX(name_columns - columns, 0),
-	       "", started, lasted, length(job, "nodes"), ranks, number(job, "samples"),
-	       length(job, "captures"));
+	if (percent)
+		snprintf(overhead, sizeof(overhead), "%.2f%%", json_number_value(percent));
+	printf("%s%*s  %-19s  %8s  %5zu  %5s  %9lld  %8zu  %8s  ", name,
+	       MAX(name_columns - columns, 0), "", started, lasted, length(job, "nodes"), ranks,
+	       number(job, "samples"), length(job, "captures"), overhead);
 	print_losses(job);
 }
 
@@ -101,8 +104,9 @@ static int print_table(struct client *client, const struct api_request *request)
 			name_columns = MAX(name_columns, columns);
 	}
 	if (json_array_size(jobs))
-		printf("%-*s  %-19s  %8s  %5s  %5s  %9s  %8s  %s\n", name_columns, "JOB", "STARTED",
-		       "LENGTH", "NODES", "RANKS", "SAMPLES", "CAPTURES", "LOSSES");
+		printf("%-*s  %-19s  %8s  %5s  %5s  %9s  %8s  %8s  %s\n", name_columns, "JOB",
+		       "STARTED", "LENGTH", "NODES", "RANKS", "SAMPLES", "CAPTURES", "OVERHEAD",
+		       "LOSSES");
 	else
 		log_info("there are no jobs yet");
 	json_array_foreach(jobs, i, job)

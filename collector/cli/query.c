@@ -41,6 +41,7 @@ static const char *format_field(const struct option_row *row, const void *field,
 	case OPTION_TIME:
 		snprintf(number, size, "%llu.%09llu", *amount / NS_PER_S, *amount % NS_PER_S);
 		return *amount ? number : NULL;
+	case OPTION_PERCENT:
 	case OPTION_LIST:
 		break;
 	}

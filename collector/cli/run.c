@@ -23,6 +23,7 @@
 struct run {
 	const char *data, *job;
 	int64_t hz;
+	double budget;
 	bool capture;
 	char **argv;
 
@@ -42,6 +43,8 @@ static const struct option_row rows[] = {
 	  .help = "The job to create or add to (default $LOCKSTEP_JOB, or a new one)" },
 	{ "hz", OPTION_INTEGER, FIELD(hz), "N", "99", "CPU samples a second", .min = 1,
 	  .max = 10000 },
+	{ "overhead-budget", OPTION_PERCENT, FIELD(budget), "PERCENT", "0.5%",
+	  .help = "The most that always-on work may take of a thread's time" },
 	{ "capture", OPTION_FLAG, FIELD(capture), .help = "Also record the whole run's timeline" },
 	{ 0 },
 };
@@ -145,12 +148,13 @@ static int set_environment(struct run *run)
 
 static int start_agent(struct run *run)
 {
-	char pid[16], hz[24], started[24], capture_id[48];
+	char pid[16], hz[24], budget[24], started[24], capture_id[48];
 	time_t now = time(NULL);
 	struct tm local;
 	/* clang-format off */
 	const char *const arguments[] = {
 		"--data", run->dir, "--job", run->job, "--pid", pid, "--hz", hz,
+		"--overhead-budget", budget,
 		/* To see the first launch, it probes the driver that the program will load. */
 		run->capture ? "--capture" : NULL, "--gpu-file", run->program,
 		"--capture-id", capture_id, NULL,
@@ -159,6 +163,7 @@ static int start_agent(struct run *run)
 
 	snprintf(pid, sizeof(pid), "%d", run->workload.pid);
 	snprintf(hz, sizeof(hz), "%" PRId64, run->hz);
+	snprintf(budget, sizeof(budget), "%.7f", 100 * run->budget);
 	/* Runs that share a job each have a capture of their own. */
 	strftime(started, sizeof(started), "%Y%m%d-%H%M%S", localtime_r(&now, &local));
 	snprintf(capture_id, sizeof(capture_id), "run-%s-%s", started, pid);

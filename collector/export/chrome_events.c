@@ -75,6 +75,16 @@ static void write_launch(struct chrome_writer *writer, const struct item *item)
 	write_flow(writer, item, track, true);
 }
 
+/* Not "cuda_driver": the library reports the launch of a copy as that, inside this slice. */
+static void write_sync(struct chrome_writer *writer, const struct item *item)
+{
+	open_slice(writer, item, "blocking_call", item->name,
+		   chrome_writer__track(writer, item->thread, TRACK_CALLS, 0));
+	if (item->event->bytes)
+		fprintf(writer->out, ",\"bytes\":%" PRIu64, item->event->bytes);
+	chrome_writer__end_slice(writer);
+}
+
 static void write_device_work(struct chrome_writer *writer, const struct item *item,
 			      const char *category)
 {
@@ -173,6 +183,9 @@ static void write_item(struct chrome_writer *writer, const struct item *item)
 			    item->event->number == WIRE__GPU_DETAIL__GPU_DETAIL_DEVICE
 				    ? "launches and device traced"
 				    : "launches traced");
+		break;
+	case WIRE__KIND__KIND_SYNC:
+		write_sync(writer, item);
 		break;
 	case WIRE__KIND__KIND_LAUNCH:
 		write_launch(writer, item);

@@ -221,7 +221,8 @@ static void write_node(const struct picture *picture, const struct node *node)
 	static const char *const units[] = { [PROFILE_CPU] = " samples",
 					     [PROFILE_OFFCPU] = "",
 					     [PROFILE_GPU] = "",
-					     [PROFILE_LAUNCH] = " launches" };
+					     [PROFILE_LAUNCH] = " launches",
+					     [PROFILE_SYNC] = "" };
 	double share = share_of(picture, node), x = MARGIN + node->start * FRAMES_WIDTH;
 	size_t y = FRAMES_TOP + node->depth * ROW_HEIGHT;
 	FILE *out = picture->out;
@@ -241,6 +242,12 @@ static void write_node(const struct picture *picture, const struct node *node)
 	fputs("</text></g>\n", out);
 }
 
+static void write_coverage(const struct profile *profile, FILE *out)
+{
+	if (profile->present_ns > 0)
+		fprintf(out, "; %s", wording__coverage(profile).text);
+}
+
 static void write_heading(const struct picture *picture)
 {
 	const struct profile *profile = picture->profile;
@@ -249,12 +256,15 @@ static void write_heading(const struct picture *picture)
 	fprintf(out, "<text id=\"heading\" x=\"%d\" y=\"24\">%s profile of ", MARGIN,
 		wording__type(profile));
 	write_xml(wording__selection(profile).text, SIZE_MAX, out);
-	fprintf(out, "</text>\n<text x=\"%d\" y=\"44\">%s; %s</text>\n<text x=\"%d\" y=\"60\">",
-		MARGIN, wording__total(profile).text, wording__period(profile).text, MARGIN);
+	fprintf(out, "</text>\n<text x=\"%d\" y=\"44\">%s; %s", MARGIN,
+		wording__total(profile).text, wording__period(profile).text);
+	write_coverage(profile, out);
+	fprintf(out, "</text>\n<text x=\"%d\" y=\"60\">", MARGIN);
 	if (picture->base) {
 		fputs("Red has a larger share, and blue a smaller one, than in ", out);
 		write_xml(wording__selection(picture->base).text, SIZE_MAX, out);
 		fprintf(out, "; %s", wording__period(picture->base).text);
+		write_coverage(picture->base, out);
 	} else {
 		fputs("Green is Python, orange native, yellow the kernel, blue GPU work and marks",
 		      out);

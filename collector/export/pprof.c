@@ -158,10 +158,9 @@ static void write_header(struct encoder *encoder)
 {
 	/* pprof shows the last measure unless it is told otherwise. */
 	static const char *const names[][2] = {
-		[PROFILE_CPU] = { "samples", "cpu" },
-		[PROFILE_OFFCPU] = { "waits", "offcpu" },
-		[PROFILE_GPU] = { "activities", "gpu" },
-		[PROFILE_LAUNCH] = { "launches", NULL },
+		[PROFILE_CPU] = { "samples", "cpu" },    [PROFILE_OFFCPU] = { "waits", "offcpu" },
+		[PROFILE_GPU] = { "activities", "gpu" }, [PROFILE_LAUNCH] = { "launches", NULL },
+		[PROFILE_SYNC] = { "calls", "sync" },
 	};
 	const struct profile *profile = encoder->profile;
 	Pprof__Profile header = PPROF__PROFILE__INIT;
@@ -179,6 +178,8 @@ static void write_header(struct encoder *encoder)
 	mapping.is_named = true;
 	EMIT(encoder, mappings, &mapping);
 	EMIT(encoder, comments, text_index(encoder, wording__selection(profile).text));
+	if (profile->present_ns > 0)
+		EMIT(encoder, comments, text_index(encoder, wording__coverage(profile).text));
 
 	header.start_ns = (int64_t)profile->start_ns;
 	header.duration_ns = (int64_t)(profile->end_ns - profile->start_ns);

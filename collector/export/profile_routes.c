@@ -132,6 +132,8 @@ static const char *explain_emptiness(const struct profile *profile)
 		[PROFILE_GPU] = "device times need liblockstep.so in the job, which 'lockstep run' "
 				"or CUDA_INJECTION64_PATH loads; --type launch works without it",
 		[PROFILE_LAUNCH] = "no CUDA launch fell into a traced window",
+		[PROFILE_SYNC] =
+			"no CUDA call that synchronises or copies fell into a traced window",
 	};
 
 	return profile->end_ns ? reasons[profile->type]
@@ -199,10 +201,21 @@ static int write_text(struct api_call *call, const struct profile *profile,
 	return err;
 }
 
+static void note_coverage(struct api_call *call, const struct profile *profile)
+{
+	if (profile && profile->present_ns > 0)
+		api__note(call, "%s was %s", wording__selection(profile).text,
+			  wording__coverage(profile).text);
+}
+
 static int write_profile(struct api_call *call, enum profile_format format,
 			 const struct profile *profile, const struct profile *base,
 			 const struct text_options *text)
 {
+	if (format == FORMAT_COLLAPSED || format == FORMAT_PSTATS) { /* these have no room for it */
+		note_coverage(call, base);
+		note_coverage(call, profile);
+	}
 	call->content_type = PLAIN_TEXT;
 	switch (format) {
 	case FORMAT_COLLAPSED:

@@ -42,6 +42,8 @@ static void write_side(const char *name, const struct profile *profile, FILE *ou
 {
 	fprintf(out, "%s: %s; %s; %s\n", name, wording__selection(profile).text,
 		wording__total(profile).text, wording__period(profile).text);
+	if (profile->present_ns > 0)
+		fprintf(out, "%*s  %s\n", (int)strlen(name), "", wording__coverage(profile).text);
 }
 
 static void write_changes(const struct profile *base, const struct profile *other,

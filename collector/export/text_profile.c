@@ -9,17 +9,13 @@
 
 static void write_coverage(const struct profile *profile, FILE *out)
 {
-	double traced_ns = 0, present_ns = 0, total = profile->total.value;
+	struct phrase overhead = wording__overhead(&profile->overhead);
+	double total = profile->total.value;
 
-	table__each(struct profile_source, source, &profile->sources) {
-		traced_ns += source->traced_ns;
-		present_ns += source->present_ns;
-	}
-	if (present_ns > 0)
-		fprintf(out, "Coverage: traced for %.1f%% of the time%s\n",
-			wording__percent(traced_ns, present_ns),
-			traced_ns < present_ns ? "; values are scaled up to estimate all of it"
-					       : "");
+	if (profile->present_ns > 0)
+		fprintf(out, "Coverage: %s\n", wording__coverage(profile).text);
+	if (overhead.text[0])
+		fprintf(out, "Overhead: %s\n", overhead.text);
 	if (total <= 0)
 		return;
 	fprintf(out, "Stacks: %.1f%% truncated", wording__percent(profile->truncated, total));
@@ -69,6 +65,7 @@ static void write_sources(const struct profile *profile, FILE *out)
 		[PROFILE_OFFCPU] = { "BLOCKED", "RUNNABLE" },
 		[PROFILE_GPU] = { "DEVICE TIME", "TRACED" },
 		[PROFILE_LAUNCH] = { "LAUNCHES", "TRACED" },
+		[PROFILE_SYNC] = { "IN CALLS", "TRACED" },
 	};
 
 	if (!profile->sources.values.count)

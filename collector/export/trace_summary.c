@@ -36,10 +36,11 @@ static int add_process(json_t *summary, const struct timeline *timeline,
 	return failed |
 	       json_array_append_new(
 		       json_object_get(summary, "processes"),
-		       json_pack("{sIsosbsssIsssoso}", "pid", (json_int_t)process->trace_pid,
+		       json_pack("{sIsosbsssIsssososo}", "pid", (json_int_t)process->trace_pid,
 				 "rank", rank_json(process->rank), "helper", process->helper,
 				 "node", process->node, "node_pid", (json_int_t)process->pid,
-				 "name", process->name, "devices", devices, "metadata", metadata));
+				 "name", process->name, "devices", devices, "metadata", metadata,
+				 "gpu_traced_ns", count_json(process->traced_ns)));
 }
 
 /* A count that is unknown is null, never 0; "at_least" has what the other sources counted. */

@@ -60,6 +60,8 @@ struct phrase wording__total(const struct profile *profile)
 	phrase = wording__value(profile, total->value);
 	if (profile->type == PROFILE_CPU)
 		append(&phrase, " samples, %s of CPU time", wording__duration(total->time_ns).text);
+	else if (profile->type == PROFILE_SYNC)
+		append(&phrase, " in calls that synchronise or copy");
 	else
 		append(&phrase, profile->type == PROFILE_GPU ? " of device time" : " launches");
 	return phrase;
@@ -96,6 +98,38 @@ struct phrase wording__period(const struct profile *profile)
 	return phrase;
 }
 
+struct phrase wording__coverage(const struct profile *profile)
+{
+	double percent = wording__percent(profile->traced_ns, profile->present_ns);
+	struct phrase phrase = { "" };
+
+	if (profile->present_ns > 0)
+		append(&phrase, "traced for %.*f%% of the time%s", percent < 0.1 ? 3 : 1, percent,
+		       profile->traced_ns < profile->present_ns
+			       ? "; values are scaled up to estimate all of it"
+			       : "");
+	return phrase;
+}
+
+struct phrase wording__overhead(const struct overhead_sum *overhead)
+{
+	struct phrase phrase = { "" };
+	const char *separator = " (";
+
+	if (overhead_sum__share(overhead) <= 0)
+		return phrase;
+	append(&phrase, "%.3f%% of the busiest thread's time", 100 * overhead_sum__share(overhead));
+	for (int source = 0; source <= COST_SOURCE_COUNT; source++) {
+		if (overhead->busiest_ns[source] <= 0)
+			continue;
+		append(&phrase, "%s%s %.3f%%", separator, cost_source__name(source),
+		       100 * overhead_sum__share_of(overhead, source));
+		separator = ", ";
+	}
+	append(&phrase, ")");
+	return phrase;
+}
+
 struct phrase wording__loss(const struct store_loss *loss)
 {
 	struct phrase phrase = { "" };
@@ -120,7 +154,7 @@ struct phrase wording__gap(const struct store_gap *gap)
 
 const char *wording__type(const struct profile *profile)
 {
-	static const char *const names[] = { "CPU", "Off-CPU", "GPU", "Launch" };
+	static const char *const names[] = { "CPU", "Off-CPU", "GPU", "Launch", "Sync" };
 
 	return names[profile->type];
 }

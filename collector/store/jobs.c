@@ -87,6 +87,22 @@ static int take_capture(sqlite3_stmt *row, void *context)
 	return -ENOMEM;
 }
 
+static int take_cost(sqlite3_stmt *row, void *context)
+{
+	struct overhead_sum *sum = &((struct store_job *)context)->overhead;
+	const char *name = (const char *)sqlite3_column_text(row, 0);
+
+	if (!name)
+		return -ENOMEM;
+	if (*name) {
+		sum->all_ns[cost_source__find(name)] += sqlite3_column_double(row, 1);
+		sum->busiest_ns[cost_source__find(name)] += sqlite3_column_double(row, 2);
+	} else {
+		sum->observed_ns = sqlite3_column_double(row, 2);
+	}
+	return 0;
+}
+
 static const struct {
 	sql_visitor take;
 	const char *sql;
@@ -94,6 +110,7 @@ static const struct {
 	{ take_job, "SELECT name, start_ns, end_ns, samples, world_size FROM jobs WHERE id = ?" },
 	{ take_node, "SELECT DISTINCT node FROM job_runs JOIN runs ON runs.id = run WHERE job = ?"
 		     " ORDER BY node" },
+	{ take_cost, "SELECT source, all_ns, busiest_ns FROM overheads WHERE job = ?" },
 	{ take_rank, "SELECT rank, node FROM ranks WHERE job = ? ORDER BY rank, node" },
 	{ take_capture,
 	  "SELECT capture, min(start_ns), max(end_ns), sum(events), count(*), sum(complete),"

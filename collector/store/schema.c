@@ -31,6 +31,11 @@ static const char *const tables[] = {
 	"  start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,"
 	"  PRIMARY KEY (job, run)) WITHOUT ROWID",
 
+	/* A job's struct overhead_sum. The source '' has its observed_ns, as busiest_ns. */
+	"CREATE TABLE overheads (job INTEGER NOT NULL, source TEXT NOT NULL,"
+	"  all_ns INTEGER NOT NULL, busiest_ns INTEGER NOT NULL,"
+	"  PRIMARY KEY (job, source)) WITHOUT ROWID",
+
 	"CREATE TABLE ranks (job INTEGER NOT NULL, rank INTEGER NOT NULL, node TEXT NOT NULL,"
 	"  PRIMARY KEY (job, rank, node)) WITHOUT ROWID",
 

@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "collector/analysis/overhead.h"
 #include "common/vector.h"
 #include "common/wire.pb-c.h"
 
@@ -67,7 +68,8 @@ struct store_capture {
 struct store_job {
 	char *name;
 	uint64_t start_ns, end_ns;
-	uint64_t samples;                      /* CPU samples in its profile windows */
+	uint64_t samples; /* CPU samples in its profile windows */
+	struct overhead_sum overhead;
 	uint32_t world_size;                   /* as its launcher declared it; 0 if unknown */
 	VECTOR(char *) nodes;                  /* by name */
 	VECTOR(struct store_rank) ranks;       /* by rank; one that moved has a row per node */

@@ -9,6 +9,7 @@
 #include "common/message.h"
 
 #define REJECTED_KEPT 100
+#define LARGEST_COST_NS 0x1p52
 
 /* A batch on its way in, with the rows that it belongs to. */
 struct addition {
@@ -115,6 +116,28 @@ static bool is_thread_dump(const Wire__Timeline *timeline)
 	return has_threads;
 }
 
+static int add_cost(struct addition *a, const char *source, double all_ns, double busiest_ns)
+{
+	if (all_ns <= 0 && busiest_ns <= 0)
+		return 0;
+	return sql__execute(a->store,
+			    "INSERT INTO overheads VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE"
+			    " SET all_ns = all_ns + ?3, busiest_ns = busiest_ns + ?4",
+			    "ituu", a->job, source, (uint64_t)MIN(all_ns, LARGEST_COST_NS),
+			    (uint64_t)MIN(busiest_ns, LARGEST_COST_NS));
+}
+
+static int add_overhead(struct addition *a)
+{
+	struct overhead_sum sum = { 0 };
+	int err = overhead_sum__add(&sum, a->batch, -1) ?: add_cost(a, "", 0, sum.observed_ns);
+
+	for (int source = 0; source <= COST_SOURCE_COUNT && !err; source++)
+		err = add_cost(a, cost_source__name(source), sum.all_ns[source],
+			       sum.busiest_ns[source]);
+	return err;
+}
+
 static int add_chunk(struct addition *a)
 {
 	const Wire__Timeline *timeline = a->batch->timeline;
@@ -151,6 +174,8 @@ static int add_to_job(struct addition *a, const void *data, size_t bytes)
 {
 	int err = add_job(a) ?: add_ranks(a);
 
+	if (!err && a->batch->profile)
+		err = add_overhead(a);
 	if (!err && a->capture)
 		err = add_chunk(a);
 	if (err)
