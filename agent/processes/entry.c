@@ -9,6 +9,7 @@
 #include "common/macros.h"
 
 #define MAX_ENVIRONMENT_BYTES (1 << 20)
+#define LOOK_INTERVAL_NS (250 * NS_PER_MS)
 
 /*
  * Rounded to the ticks of /proc, so that the next run of the agent gives a process the same start,
@@ -113,6 +114,7 @@ static struct entry *entry_new(const struct processes_options *options, uint32_t
 	entry->process.namespace_pid = facts->namespace_pid;
 	entry->start_ns = monotonic_start_ns(facts->start_boottime_ns);
 	entry->seen_ns = clock__monotonic_ns();
+	entry->next_look_ns = entry->seen_ns + LOOK_INTERVAL_NS;
 	memcpy(entry->name, facts->name, sizeof(entry->name) - 1);
 	return entry;
 }
@@ -180,6 +182,8 @@ static void replace_program(struct entry *entry, const char name[COMM_BYTES])
 	memcpy(entry->name, name, sizeof(entry->name) - 1);
 	entry->live_id = entry->process.pid;
 	entry->reloaded_ns = entry->reload_pause_ns = 0;
+	entry->variables = (struct variables){ 0 };
+	entry->has_claim = false;
 	address_space__clear(entry->process.space);
 }
 
@@ -238,6 +242,34 @@ void entry__rename(struct entry *entry, const char *name)
 	if (arguments.bytes)
 		set_command_line(entry, arguments);
 	free(text);
+}
+
+bool entry__claims_rank(struct entry *entry, uint64_t record_ns)
+{
+	struct string_block environment;
+	bool had_claim = entry->has_claim;
+	int32_t rank = entry->claimed.rank;
+	char buffer[1024];
+
+	if (record_ns < entry->next_look_ns || entry->process.exited || entry->identity.launcher ||
+	    entry->identity.wrapper)
+		return false;
+	entry->next_look_ns = clock__monotonic_ns() + LOOK_INTERVAL_NS;
+	if (variables__read_ranks(&entry->variables, entry->process.space, buffer, sizeof(buffer),
+				  &environment)) {
+		entry->claimed = entry->identity;
+		entry->has_claim = identity__update_rank(&entry->claimed, environment);
+	}
+	if (!had_claim || !entry->has_claim || rank != entry->claimed.rank)
+		return false;
+	entry->has_claim = false;
+	return true;
+}
+
+void entry__grant_claim(struct entry *entry)
+{
+	entry->identity = entry->claimed;
+	update_subject(entry);
 }
 
 uint32_t process__live_id(struct process *process)

@@ -5,6 +5,7 @@
 #include "agent/processes/identity.h"
 #include "agent/processes/processes.h"
 #include "agent/processes/procfs.h"
+#include "agent/processes/variables.h"
 #include "common/hash.h"
 
 struct entry {
@@ -17,6 +18,10 @@ struct entry {
 	uint64_t seen_ns;   /* when it was last known to be in scope */
 	uint64_t exited_ns; /* when the agent learned of the exit */
 	uint64_t reloaded_ns, reload_pause_ns;
+	struct variables variables;
+	uint64_t next_look_ns;   /* at its variables */
+	struct identity claimed; /* what they said at the last look, if has_claim */
+	bool has_claim;
 	UT_hash_handle hh;
 };
 
@@ -31,5 +36,13 @@ void entry__exec(struct entry *entry, const struct exec_record *record);
 /* Takes the place of an exec record that was lost. Returns whether /proc shows another program. */
 bool entry__recover_exec(struct entry *entry);
 void entry__rename(struct entry *entry, const char *name);
+
+/*
+ * Looks now and then for a rank that the process has set while running. Call it with the time of
+ * each of its records. Returns true once entry->claimed has lasted from one look to the next; the
+ * table then knows the children that were started before the first.
+ */
+bool entry__claims_rank(struct entry *entry, uint64_t record_ns);
+void entry__grant_claim(struct entry *entry);
 
 #endif

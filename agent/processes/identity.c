@@ -19,15 +19,17 @@ static const struct {
 /* Inner launchers come first: torchrun runs under srun, and mpirun inside a Slurm job. */
 static const struct {
 	const char *rank, *world_size;
+	const char *node; /* if set, the row counts within a node, so it holds only on node 0 */
 } rank_rows[] = {
-	{ "LOCKSTEP_RANK", "LOCKSTEP_WORLD_SIZE" },
-	{ "RANK", "WORLD_SIZE" },
-	{ "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE" },
-	{ "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE" },
-	{ "PMI_RANK", "PMI_SIZE" },
-	{ "SLURM_PROCID", "SLURM_NTASKS" },
-	{ "PMIX_RANK", "WORLD_SIZE" },
-	{ "JOB_COMPLETION_INDEX", "WORLD_SIZE" },
+	{ "LOCKSTEP_RANK", "LOCKSTEP_WORLD_SIZE", NULL },
+	{ "RANK", "WORLD_SIZE", NULL },
+	{ "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", NULL },
+	{ "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", NULL },
+	{ "PMI_RANK", "PMI_SIZE", NULL },
+	{ "SLURM_PROCID", "SLURM_NTASKS", NULL },
+	{ "PMIX_RANK", "WORLD_SIZE", NULL },
+	{ "JOB_COMPLETION_INDEX", "WORLD_SIZE", NULL },
+	{ "LOCAL_RANK", "WORLD_SIZE", "NODE_RANK" }, /* Lightning */
 };
 
 /* These start ranks. A rank in their own environment is that of the node or of the batch script. */
@@ -164,7 +166,7 @@ static void find_rank(struct identity *identity, struct string_block environment
 	for (size_t i = 0; i < ARRAY_SIZE(rank_rows); i++) {
 		int32_t rank = number(environment, rank_rows[i].rank), world_size;
 
-		if (rank < 0)
+		if (rank < 0 || (rank_rows[i].node && number(environment, rank_rows[i].node) != 0))
 			continue;
 		world_size = number(environment, rank_rows[i].world_size);
 		identity->rank = rank;
@@ -196,7 +198,8 @@ struct identity identity__find(struct string_block arguments, struct string_bloc
 	struct identity identity = { .rank = -1, .wrapper = is_listed(wrappers, program) };
 
 	identity.job_declared = name_job(environment, identity.job);
-	if (!is_listed(launchers, program))
+	identity.launcher = is_listed(launchers, program);
+	if (!identity.launcher)
 		find_rank(&identity, environment);
 	if (!before)
 		return identity;
@@ -207,6 +210,34 @@ struct identity identity__find(struct string_block arguments, struct string_bloc
 		identity.job_declared = before->job_declared;
 	}
 	return identity;
+}
+
+static bool assigns(const char *assignment, const char *name)
+{
+	return name && !strncmp(assignment, name, strlen(name)) && assignment[strlen(name)] == '=';
+}
+
+bool identity__gives_rank(const char *assignment)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(rank_rows); i++) {
+		if (assigns(assignment, rank_rows[i].rank) ||
+		    assigns(assignment, rank_rows[i].world_size) ||
+		    assigns(assignment, rank_rows[i].node))
+			return true;
+	}
+	return false;
+}
+
+bool identity__update_rank(struct identity *identity, struct string_block environment)
+{
+	struct identity updated = *identity;
+
+	find_rank(&updated, environment);
+	if (updated.rank == identity->rank && updated.rank_source == identity->rank_source)
+		return false;
+	*identity = updated;
+	identity->inherited = false;
+	return true;
 }
 
 bool identity__is_helper(const struct identity *identity)

@@ -21,6 +21,7 @@ struct identity {
 	uint32_t world_size;     /* 0 if unknown */
 	const char *rank_source; /* the variable that gave the rank */
 	bool wrapper;            /* a shell or the like, which hands its rank on */
+	bool launcher;           /* it starts ranks, and is none itself */
 	bool inherited;          /* an ancestor is the rank's main process */
 };
 
@@ -31,6 +32,10 @@ struct identity {
 struct identity identity__find(struct string_block arguments, struct string_block environment,
 			       const struct identity *before);
 struct identity identity__fork(const struct identity *parent);
+/* Whether "NAME=VALUE" is a variable that a rank or a world size is taken from. */
+bool identity__gives_rank(const char *assignment);
+/* Takes the rank from variables that the process has set itself. Returns whether it is another. */
+bool identity__update_rank(struct identity *identity, struct string_block environment);
 bool identity__is_helper(const struct identity *identity);
 
 #endif

@@ -400,14 +400,29 @@ struct process *processes__find(const struct processes *processes, uint32_t pid)
 	return (struct process *)find(processes, pid);
 }
 
+/* Then it is a launcher, which set the variable for that child to inherit. */
+static bool child_has_claimed_rank(const struct processes *processes, const struct entry *parent)
+{
+	for (const struct entry *entry = processes->entries; entry; entry = entry->hh.next) {
+		if (entry->process.parent_pid == parent->process.pid &&
+		    entry->identity.rank == parent->claimed.rank && !entry->identity.inherited &&
+		    !entry->process.exited)
+			return true;
+	}
+	return false;
+}
+
 struct process *processes__of_record(struct processes *processes,
 				     const struct record_header *record)
 {
-	struct process *process = (struct process *)entry_of_record(processes, record);
+	struct entry *entry = entry_of_record(processes, record);
 
-	if (process && record->host_pid)
-		process->host_pid = record->host_pid;
-	return process;
+	if (entry && record->host_pid)
+		entry->process.host_pid = record->host_pid;
+	if (entry && entry__claims_rank(entry, record->time_ns) &&
+	    !child_has_claimed_rank(processes, entry))
+		entry__grant_claim(entry);
+	return (struct process *)entry;
 }
 
 struct process *processes__next(const struct processes *processes, const struct process *process)

@@ -25,7 +25,7 @@ enum process_slot {
 
 /* Valid until on_exit. Modules write only their slot. */
 struct process {
-	const struct subject *subject; /* never NULL; replaced at exec and on a new name */
+	const struct subject *subject; /* never NULL; replaced at exec, on a new name or rank */
 	uint32_t pid, parent_pid;      /* in the agent's PID namespace */
 	uint32_t namespace_pid;        /* as the process sees itself */
 	uint32_t host_pid;             /* in the initial namespace; 0 until its first sample */

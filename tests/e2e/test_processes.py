@@ -154,6 +154,57 @@ def test_names_outlast_the_file_the_collector_and_the_agent(lab):
     assert_named(lab.profile("j"), "main", "other_work")
 
 
+LATE_RANKS = """
+import multiprocessing, os
+def train():
+    while True: pass
+def worker(rank):
+    os.environ.update(RANK=str(rank), WORLD_SIZE="3")
+    train()
+if __name__ == "__main__":
+    for rank, method in enumerate(["spawn", "fork"]):
+        multiprocessing.get_context(method).Process(target=worker, args=[rank]).start()
+    worker(2)
+"""
+
+
+def test_a_rank_that_a_process_sets_while_it_runs(lab):
+    def trains(rank):
+        return lab.profile("j", rank=rank, missing_ok=True).under("train")
+
+    cgroup = lab.cgroup()
+    lab.agent(cgroup=cgroup, job="j", window="200ms")
+    lab.collector()
+    (lab.dir / "ranks.py").write_text(LATE_RANKS)
+    lab.spawn(sys.executable, "ranks.py", cgroup=cgroup)
+    wait_until(lambda: all(map(trains, range(3))), "samples of every rank")
+    assert lab.jobs()[0]["world_size"] == 3
+
+
+LAUNCHER = """
+import os, subprocess, sys, time
+def launch():
+    while time.process_time() < 1: pass
+pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+child = subprocess.Popen(sys.argv[1:], env=os.environ | {"RANK": "1"}, **pipes)
+child.stdout.readline()
+os.environ["RANK"] = "1"
+launch()
+child.communicate()
+"""
+
+
+def test_a_parent_does_not_take_the_rank_that_its_child_has(lab):
+    cgroup = lab.cgroup()
+    agent = lab.agent(cgroup=cgroup, job="j")
+    lab.run(sys.executable, "-c", LAUNCHER, SPINNER, "work", "wait", cgroup=cgroup)
+    agent.stop()
+    lab.ingest()
+    assert lab.profile("j").under("launch")
+    assert lab.profile("j", rank=1).under("work")
+    assert not lab.profile("j", rank=1).under("launch")
+
+
 def test_a_full_ring_is_counted_and_a_lost_exec_is_made_good(lab):
     cgroup = lab.cgroup()
     script = f"read go; RANK=7 exec {SPINNER} wait work wait"

@@ -49,6 +49,9 @@ static void test_each_launcher_gives_a_job_and_a_rank(void **state UNUSED)
 		{ "RANK=-1 WORLD_SIZE=4", "", -1, 0 },
 		{ "RANK=first SLURM_PROCID=2", "", 2, 0 },
 		{ "RANK=99999999999", "", -1, 0 },
+		{ "NODE_RANK=0 LOCAL_RANK=1 WORLD_SIZE=2", "", 1, 2 },
+		{ "NODE_RANK=1 LOCAL_RANK=1 WORLD_SIZE=4", "", -1, 0 },
+		{ "LOCAL_RANK=1", "", -1, 0 },
 		{ "RANK=4 WORLD_SIZE=2", "", 4, 0 },
 	};
 
