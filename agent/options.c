@@ -37,6 +37,8 @@ static const struct option_row rows[] = {
 	{ "capture", OPTION_FLAG, FIELD(capture), .help = "Record a timeline from start to exit" },
 	{ "capture-id", OPTION_STRING, FIELD(capture_id), .value = "ID", .fallback = "run",
 	  .help = "The id of that timeline; agents that give the same one share it" },
+	{ "expect", OPTION_STRING, FIELD(expected_program), .value = "PROGRAM",
+	  .help = "Prepare for the Python that this program or script will run" },
 	{ "ready-fd", OPTION_INTEGER, FIELD(ready_fd), .value = "N", .min = 0, .max = INT_MAX,
 	  .help = "Write a byte to this file descriptor and close it once sampling has begun" },
 	{ "log-level", OPTION_CHOICE, FIELD(log_level), .value = "LEVEL", .fallback = "info",

@@ -12,6 +12,7 @@ struct agent_options {
 	struct option_list cgroups, pids;
 	bool all;
 	const char *job, *node, *data_dir, *capture_id;
+	const char *expected_program;
 	int64_t hz, ready_fd;
 	uint64_t window_ns, nvml_interval_ns, spool_bytes;
 	bool capture, check, no_offcpu;

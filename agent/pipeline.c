@@ -196,6 +196,9 @@ static int start_sampling(struct pipeline *pipeline)
 		return err;
 	if (loop__watch(parts->loop, kernel__fd(parts->kernel), NULL, NULL))
 		return out_of_memory();
+	if (pipeline->options->expected_program)
+		python__expect(parts->python, parts->stacks, pipeline->options->expected_program);
+	recorder__flush(parts->recorder, clock__monotonic_ns()); /* the first window starts here */
 	err = processes__scan(parts->processes)
 		      ?: kernel__start_sampling(parts->kernel, (unsigned int)pipeline->options->hz);
 	pipeline->scanned_ns = clock__monotonic_ns();

@@ -4,7 +4,9 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "agent/python/forecast.h"
 #include "agent/python/registry.h"
 #include "agent/python/splice.h"
 #include "agent/python/walker.h"
@@ -121,6 +123,18 @@ void python__free(struct python *python)
 	pool__drop(python->gc_mark);
 	pool__drop(python->unreadable);
 	free(python);
+}
+
+void python__expect(struct python *python, struct stacks *stacks, const char *program)
+{
+	struct address_space *space = address_space__new(stacks, (uint32_t)getpid());
+
+	if (!space)
+		return;
+	forecast__map(space, program);
+	for (size_t i = 0; i < address_space__count(space); i++)
+		registry__expect(python->registry, address_space__at(space, i));
+	address_space__free(space);
 }
 
 /* A code is announced before the first stack that names it, but in a ring of its own. */

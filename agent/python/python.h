@@ -12,10 +12,17 @@ struct native_frame;
 struct pipeline_parts;
 struct process;
 struct python;
+struct stacks;
 
 /* Uses every part but the resolver, which needs the result. Returns 0 or -errno. */
 int python__new(const struct pipeline_parts *parts, struct python **out);
 void python__free(struct python *python); /* accepts NULL */
+
+/*
+ * Prepares for the interpreter that a program or script will run, so that its first process has
+ * Python frames however late the agent hears of it. Call it once BPF is loaded.
+ */
+void python__expect(struct python *python, struct stacks *stacks, const char *program);
 
 /*
  * Writes a thread's user frames to `out`, leaf first, and returns their number. They are the native

@@ -38,16 +38,22 @@ static void notice_once(struct registry *registry, const struct interpreter *int
 		 path, interpreter->unsupported);
 }
 
+static uint64_t kernel_device(const struct mapping *mapping)
+{
+	return major(mapping->device) << KERNEL_MINOR_BITS | minor(mapping->device);
+}
+
 /* While we hold the file open, its inode cannot pass to another. */
 static void publish_file(const struct registry *registry, struct interpreter *interpreter,
 			 const struct mapping *mapping)
 {
 	struct python_runtime runtime = interpreter->runtime;
 
+	bpf_map_delete_elem(bpf_map__fd(registry->files), &interpreter->file);
 	interpreter->file = (struct python_file){
 		.inode = mapping->inode,
 		.offset = mapping->offset,
-		.device = major(mapping->device) << KERNEL_MINOR_BITS | minor(mapping->device),
+		.device = kernel_device(mapping),
 	};
 	runtime.runtime += mapping->bias - mapping->start;
 	runtime.code_type += mapping->bias - mapping->start;
@@ -61,10 +67,13 @@ static struct interpreter *get_interpreter(struct registry *registry, const stru
 	struct interpreter *interpreter;
 
 	vector__each(known, &registry->interpreters) {
-		if ((*known)->object == object) {
-			(*known)->references++;
-			return *known;
-		}
+		if ((*known)->object != object)
+			continue;
+		/* On btrfs and overlayfs, stat() gave an expected file other numbers. */
+		if (!(*known)->unsupported[0] && (*known)->file.device != kernel_device(mapping))
+			publish_file(registry, *known, mapping);
+		(*known)->references++;
+		return *known;
 	}
 	interpreter = interpreter__is_in(object) ? interpreter__new(object) : NULL;
 	if (interpreter && vector__push(&registry->interpreters, interpreter)) {
@@ -90,6 +99,12 @@ static void put_interpreter(struct registry *registry, struct interpreter *inter
 	}
 	bpf_map_delete_elem(bpf_map__fd(registry->files), &interpreter->file);
 	interpreter__free(interpreter);
+}
+
+void registry__expect(struct registry *registry, const struct mapping *mapping)
+{
+	if (mapping->object)
+		get_interpreter(registry, mapping);
 }
 
 const struct python_process *python_process__of(const struct process *process)

@@ -5,6 +5,7 @@
 #include "agent/pipeline.h"
 #include "agent/python/interpreter.h"
 
+struct mapping;
 struct registry;
 
 /* A process's slot, if it has CPython. */
@@ -15,6 +16,9 @@ struct python_process {
 
 struct registry *registry__new(const struct pipeline_parts *parts); /* NULL: out of memory */
 void registry__free(struct registry *registry);                     /* accepts NULL */
+
+/* Tells BPF, for good, of the interpreter in a mapping that no process has yet, if it holds one. */
+void registry__expect(struct registry *registry, const struct mapping *mapping);
 
 /* NULL unless the process runs a build that can be walked. */
 const struct python_process *python_process__of(const struct process *process);

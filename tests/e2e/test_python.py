@@ -1,8 +1,10 @@
 """Python frames on every interpreter, against the stacks that the interpreter itself reports."""
 
 import json
+import os
 import re
 import signal
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -192,6 +194,21 @@ def test_processes_that_end_before_the_agent_looks_keep_their_names(lab):
     assert profile.under("<module> (<string>:9)", "child", "spin")
     assert profile.under("<module> (<string>:10)", "parent", "spin")
     assert profile.under("parent", "late")  # it also began while the agent was stopped
+
+
+@pytest.mark.parametrize("first_line", ["#!{path}", "#!/usr/bin/env {name}"])
+def test_an_expected_interpreter_has_frames_before_the_agent_looks(lab, first_line):
+    python, script, cgroup = Path(PYTHON), lab.dir / "script", lab.cgroup()
+    script.write_text(first_line.format(path=python, name=python.name) + SPINNER)
+    script.chmod(0o755)
+    env = {"PATH": f"{python.parent}:{os.environ['PATH']}"}
+    agent = lab.agent(cgroup=cgroup, job="first", hz=199, expect=script, env=env)
+    agent.signal(signal.SIGSTOP)
+    lab.run(script, cgroup=cgroup, env=env)
+    agent.signal(signal.SIGCONT)
+    agent.stop()
+    lab.ingest()
+    assert lab.profile("first").under("<module>", "parent", "spin")
 
 
 @pytest.mark.parametrize("python", UNSUPPORTED)
