@@ -16,12 +16,14 @@
 #include "collector/store/directory.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/utf8.h"
 
 #define RUN_LOCK_WAIT_NS NS_PER_S
 #define SERVICES_LOCK_WAIT_NS (120 * NS_PER_S)
 
 struct run {
-	const char *data, *job;
+	const char *data;
+	char *job;
 	int64_t hz;
 	double budget;
 	bool capture;
@@ -126,7 +128,7 @@ static void offer_library(const struct run *run)
 
 static int set_environment(struct run *run)
 {
-	const char *inherited = getenv("LOCKSTEP_JOB");
+	char *inherited = getenv("LOCKSTEP_JOB");
 	int err = 0;
 
 	if (!run->job && inherited && *inherited)
@@ -135,6 +137,7 @@ static int set_environment(struct run *run)
 		err = run_job__choose_name(run->dir, run->argv, run->chosen_name);
 		run->job = run->chosen_name;
 	}
+	utf8__make_valid(run->job, strlen(run->job)); /* as the agent will store it */
 	inject_library();
 	offer_library(run);
 	setenv("LOCKSTEP_JOB", run->job, 1);
@@ -155,6 +158,7 @@ static int start_agent(struct run *run)
 	const char *const arguments[] = {
 		"--data", run->dir, "--job", run->job, "--pid", pid, "--hz", hz,
 		"--overhead-budget", budget,
+		"--expect", run->program,
 		/* To see the first launch, it probes the driver that the program will load. */
 		run->capture ? "--capture" : NULL, "--gpu-file", run->program,
 		"--capture-id", capture_id, NULL,

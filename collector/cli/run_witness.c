@@ -2,14 +2,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "collector/cli/run_tree.h"
 #include "common/clock.h"
 
 /* `timeout`, for one, signals its child and then the whole group. That is one signal. */
@@ -32,15 +35,31 @@ static void change_name(void)
 	prctl(PR_SET_NAME, NAME);
 }
 
-/* It ends when its socket closes, so also when we are killed. */
-static _Noreturn void answer(int fd)
+/*
+ * Waits for the end of our parent's exit: a command that was stopped during it would get SIGHUP,
+ * as part of an orphaned group, and die before its children are known.
+ */
+static void clean_up(pid_t parent, pid_t command, int command_fd)
+{
+	struct pollfd end = { .fd = (int)syscall(SYS_pidfd_open, parent, 0), .events = POLLIN };
+
+	if (end.fd >= 0 && getppid() == parent)
+		TEMP_FAILURE_RETRY(poll(&end, 1, -1));
+	end.fd = command_fd;
+	if (poll(&end, 1, 0) <= 0)
+		tree__kill(command);
+}
+
+/* Its socket closes only if we are killed. */
+static _Noreturn void answer(int fd, pid_t parent, pid_t command)
 {
 	const struct timespec grace = { .tv_nsec = GRACE_NS };
-	int number;
+	int number, command_fd;
 
 	change_name();
 	dup2(fd, STDIN_FILENO);
 	closefrom(STDIN_FILENO + 1);
+	command_fd = (int)syscall(SYS_pidfd_open, command, 0);
 	while (read(STDIN_FILENO, &number, sizeof(number)) == sizeof(number)) {
 		sigset_t set;
 		bool seen;
@@ -50,19 +69,21 @@ static _Noreturn void answer(int fd)
 		seen = TEMP_FAILURE_RETRY(sigtimedwait(&set, NULL, &grace)) == number;
 		send(STDIN_FILENO, &seen, sizeof(seen), MSG_NOSIGNAL);
 	}
+	if (command_fd >= 0)
+		clean_up(parent, command, command_fd);
 	_exit(EXIT_SUCCESS);
 }
 
-int witness__start(struct witness *witness)
+int witness__start(struct witness *witness, pid_t command)
 {
 	int ends[2], err;
-	pid_t pid;
+	pid_t parent = getpid(), pid;
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		return -errno;
 	pid = fork();
 	if (!pid)
-		answer(ends[1]);
+		answer(ends[1], parent, command);
 	err = pid < 0 ? -errno : 0;
 	close(ends[1]);
 	if (err)

@@ -35,11 +35,13 @@ int workload__explain(const char *name, int err)
 
 static _Noreturn void await_gate(int fd, char **argv, bool ignore_sigchld)
 {
-	char byte;
+	bool witnessed;
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	if (TEMP_FAILURE_RETRY(read(fd, &byte, 1)) != 1)
+	if (TEMP_FAILURE_RETRY(read(fd, &witnessed, sizeof(witnessed))) <= 0)
 		_exit(EXIT_FAILURE);
+	if (witnessed) /* the witness finds the descendants only while the command lives */
+		prctl(PR_SET_PDEATHSIG, 0);
 	if (ignore_sigchld)
 		signal(SIGCHLD, SIG_IGN);
 	execvp(argv[0], argv);
@@ -153,10 +155,10 @@ int workload__run(struct workload *workload)
 
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, NULL);
-	err = witness__start(&relay.witness);
+	err = witness__start(&relay.witness, workload->pid);
 	if (err)
 		log_warn("cannot fork: %s; a signal may reach the command twice", strerror(-err));
-	send(workload->gate_fd, "", 1, MSG_NOSIGNAL);
+	send(workload->gate_fd, &(bool){ !err }, sizeof(bool), MSG_NOSIGNAL);
 	close(workload->gate_fd);
 	while (!has_ended(&relay, &status)) {
 		siginfo_t info;

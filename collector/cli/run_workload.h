@@ -1,6 +1,7 @@
 /*
  * run_workload.h - the command of `lockstep run`. It shares our process group, terminal and
- * descriptors, so a shell's job control treats the two as one. It is killed if we are.
+ * descriptors, so a shell's job control treats the two as one. If we are killed, so are it and its
+ * descendants.
  */
 #ifndef LOCKSTEP_RUN_WORKLOAD_H
 #define LOCKSTEP_RUN_WORKLOAD_H

@@ -129,6 +129,20 @@ def test_a_killed_run_frees_its_directory_and_leaves_nothing(lab):
     wait_until(lambda: not run.cgroup.pids(), "the killed run's processes to end")
 
 
+def test_a_killed_run_takes_descendants_in_other_sessions_with_it(lab):
+    run = start(lab, "sh", "-c", "setsid sh -c 'sleep 999 & echo ready; wait' & wait")
+    run.wait_for_output("^ready")
+    run.signal(signal.SIGKILL)
+    wait_until(lambda: not run.cgroup.pids(), "the killed run's processes to end")
+
+
+def test_a_job_name_that_is_not_utf8_is_given_as_it_was_stored(lab):
+    (lab.dir / "train.py").write_text(TRAIN)
+    done = lab.cli("run", "--job", os.fsdecode(b"caf\xe9"), PYTHON, "train.py", expect=7)
+    assert "lockstep profile 'caf?'\n" in done.stderr
+    assert lab.profile("caf?")
+
+
 def test_a_command_that_cannot_start_gives_a_shells_status(lab):
     assert "not found" in lab.cli("run", "no-such-program", expect=127).stderr
     (lab.dir / "text").touch()
