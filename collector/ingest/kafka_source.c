@@ -11,6 +11,7 @@
 #include "common/log.h"
 
 #define CREATE_RETRY_NS NS_PER_S
+#define METADATA_TIMEOUT_MS 1000
 
 enum stage {
 	STAGE_TO_CREATE,
@@ -27,6 +28,7 @@ struct kafka_source {
 	char topics[TOPIC_COUNT][KAFKA_TOPIC_BYTES];
 	enum stage stage;
 	uint64_t create_at_ns;
+	int assigned; /* partitions of the profiles topic; -1 once that has been checked */
 	/* Fetched, and kept until a commit has stored them. */
 	rd_kafka_message_t *held[INGEST_MAX_MESSAGES];
 	size_t held_count;
@@ -70,6 +72,50 @@ static int prepare_topics(struct kafka_source *s)
 	s->stage = STAGE_TO_CREATE;
 	s->create_at_ns = clock__monotonic_ns() + CREATE_RETRY_NS;
 	return settled ? subscribe(s) : 0;
+}
+
+/* Does what librdkafka would do without a callback, and notes our share. */
+static void on_rebalance(rd_kafka_t *kafka, rd_kafka_resp_err_t event,
+			 rd_kafka_topic_partition_list_t *list, void *context)
+{
+	bool gain = event == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
+	struct kafka_source *s = context;
+	rd_kafka_topic_partition_list_t *all;
+
+	if (strcmp(rd_kafka_rebalance_protocol(kafka) ?: "", "COOPERATIVE") != 0)
+		rd_kafka_assign(kafka, gain ? list : NULL);
+	else
+		rd_kafka_error_destroy(gain ? rd_kafka_incremental_assign(kafka, list)
+					    : rd_kafka_incremental_unassign(kafka, list));
+	s->assigned = -1;
+	if (!gain || rd_kafka_assignment(kafka, &all))
+		return;
+	s->assigned = 0;
+	for (int i = 0; i < all->cnt; i++)
+		s->assigned += !strcmp(all->elems[i].topic, s->topics[TOPIC_PROFILES]);
+	/* A topic that was just created joins the assignment a moment after the others. */
+	if (all->cnt && !s->assigned)
+		s->assigned = -1;
+	rd_kafka_topic_partition_list_destroy(all);
+}
+
+static void warn_if_shared(struct kafka_source *s)
+{
+	const struct rd_kafka_metadata *metadata;
+	rd_kafka_topic_t *topic = rd_kafka_topic_new(s->kafka, s->topics[TOPIC_PROFILES], NULL);
+
+	if (topic && !rd_kafka_metadata(s->kafka, 0, topic, &metadata, METADATA_TIMEOUT_MS)) {
+		if (metadata->topic_cnt && s->assigned < metadata->topics[0].partition_cnt)
+			log_warn("another collector is in this consumer group, so this one gets %d "
+				 "of the %d partitions of %s, and each store lacks the other's "
+				 "data; stop one, or give it a --group of its own",
+				 s->assigned, metadata->topics[0].partition_cnt,
+				 s->topics[TOPIC_PROFILES]);
+		rd_kafka_metadata_destroy(metadata);
+		s->assigned = -1;
+	}
+	if (topic)
+		rd_kafka_topic_destroy(topic);
 }
 
 static void fetch(struct kafka_source *s)
@@ -148,6 +194,8 @@ static int pump(struct source *source)
 	err = s->stage == STAGE_SUBSCRIBED ? 0 : prepare_topics(s);
 	if (!s->held_count)
 		fetch(s);
+	if (s->assigned >= 0)
+		warn_if_shared(s);
 	if (!s->held_count)
 		return err;
 	return store_held(s) ?: 1;
@@ -202,6 +250,8 @@ static int start_client(struct kafka_source *s)
 		return err;
 	/* Not a default, because any other value loses messages in a crash. */
 	rd_kafka_conf_set(conf, "enable.auto.offset.store", "false", NULL, 0);
+	rd_kafka_conf_set_opaque(conf, s);
+	rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
 	return kafka__start(RD_KAFKA_CONSUMER, conf, &s->kafka);
 }
 
@@ -235,6 +285,7 @@ int kafka_source__open(const struct kafka_source_options *options, const struct 
 	s->source = (struct source){ pump, close_source, -1 };
 	s->options = options;
 	s->ingest = ingest;
+	s->assigned = -1;
 	for (int topic = 0; topic < TOPIC_COUNT; topic++)
 		kafka__topic_name(&options->kafka, topic, s->topics[topic]);
 	err = start_client(s) ?: watch_queues(s);

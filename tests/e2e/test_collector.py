@@ -72,6 +72,14 @@ def test_it_creates_the_topics_and_doctor_finds_them(lab, kafka):
     assert rows[-6:] == [["ok", "brokers"], *[["ok", "topic"]] * 4, ["ok", "collector"]]
 
 
+def test_collectors_that_share_a_consumer_group_say_so(lab, kafka):
+    first = lab.collector(broker=kafka, partitions=2)
+    lab.catch_up(kafka)
+    second = lab.collector(broker=kafka, partitions=2, data=lab.dir / "second")
+    for collector in (first, second):
+        collector.wait_for_output("another collector .* 1 of the 2 partitions.*--group")
+
+
 def test_doctor_names_a_broker_and_a_collector_that_do_not_answer(lab):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

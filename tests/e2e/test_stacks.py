@@ -40,6 +40,9 @@ class Stage:
         """The process outlives the agent, whose work on it may lag on a busy machine."""
         env = {"SCENES_CPU_MS": str(CPU_MS), "SCENES_LINGER": "1", "LOCKSTEP_JOB": job}
         self.lab.spawn(*argv, cgroup=self.cgroup, env=env).wait_for_output("^played$")
+        # Otherwise one scene's large stacks could leave the ring no room for the next one's.
+        state = Path(f"/proc/{self.agent.pid}/stat")
+        self.agent.wait_for(lambda: ") S " in state.read_text(), "reading every sample")
 
     def finish(self):
         self.agent.stop()
