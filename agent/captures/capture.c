@@ -109,6 +109,17 @@ struct member *capture__add(struct capture *c, const struct candidate *candidate
 	return &c->members.items[c->members.count - 1];
 }
 
+void member__set_job(struct member *member, const char *job)
+{
+	char *copy = job && strcmp(job, member->job) != 0 ? strdup(job) : NULL;
+
+	if (!copy)
+		return;
+	free(member->job);
+	member->job = copy;
+	member->moved = true;
+}
+
 void capture__remove(struct capture *c, struct member *member)
 {
 	struct member *end = c->members.items + --c->members.count;

@@ -32,6 +32,7 @@ struct member {
 	bool helper, uses_gpu, exited;
 	bool leads;      /* it has its own start and end: by its steps, or by its own calls */
 	bool collecting; /* the capture's detail is switched on for it */
+	bool moved;      /* to another job, since it was added */
 	int64_t step;
 	uint64_t step_ns; /* its last step's length */
 	uint64_t start_ns, end_ns;
@@ -91,6 +92,8 @@ bool capture__is_exclusive(const struct capture *capture);
 /* The pointers are valid until the next member is added. NULL if absent, or out of memory. */
 struct member *capture__member(const struct capture *capture, uint32_t pid);
 struct member *capture__add(struct capture *capture, const struct candidate *candidate);
+/* An exec may change it. Without memory the old one stays. */
+void member__set_job(struct member *member, const char *job);
 void capture__remove(struct capture *capture, struct member *member);
 
 /* The member finished this step. Repeating a call is harmless. */

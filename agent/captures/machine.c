@@ -157,6 +157,7 @@ static void recruit(struct machine *m, struct capture *c, const struct candidate
 	struct capture *holder;
 
 	if (member && (!member->exited || process->exited)) {
+		member__set_job(member, process->job);
 		member->rank = process->rank;
 		member->helper = process->helper;
 		member->uses_gpu |= process->uses_gpu;

@@ -364,6 +364,9 @@ void session__finish(struct session *s)
 		return;
 	}
 	vector__each(voice, &s->voices) {
+		/* A process that was seen in the middle of its exec seemed to be of another job. */
+		if (!has_job(s->capture, (*voice)->subject->job))
+			continue;
 		recording__open_job(s->recording, (*voice)->subject->job);
 		add_remarks(s, *voice);
 	}

@@ -92,7 +92,8 @@ static void record(void *context, struct capture *c)
 		return;
 	}
 	vector__each(member, &c->members) {
-		const struct process *process = member->caught_up ? NULL : process_of(ctl, member);
+		const struct process *process =
+			member->caught_up && !member->moved ? NULL : process_of(ctl, member);
 
 		if (process && c->origin != ORIGIN_AGENT)
 			session__add_process(c->session, process->subject);

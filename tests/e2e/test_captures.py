@@ -291,12 +291,17 @@ def test_a_pause_leaves_a_marked_gap(cluster):
 
 def test_a_process_is_awaited_by_its_name(cluster):
     lab = cluster.lab
+    shutil.copy("/bin/cat", lab.dir / "raylet")
+    command = ["sh", "-c", "echo ready; read line; exec ./raylet"]
+    env = {"LOCKSTEP_JOB": "ray"}
+    raylets = [lab.spawn(*command, cgroup=cgroup, env=env) for cgroup in cluster.cgroups.values()]
+    for raylet in raylets:
+        raylet.wait_for_output("ready")
     request = ["--process", "raylet", "--wait-for-target", "10m", "--duration", "50ms"]
     lab.cli("capture", "--id", "late", *request)
     cluster.wait_for_nodes("late", waiting_for="targets")
-    program = shutil.copy("/bin/cat", lab.dir / "raylet")
-    env = {"LOCKSTEP_JOB": "ray"}
-    raylets = [lab.spawn(program, cgroup=cgroup, env=env) for cgroup in cluster.cgroups.values()]
+    for raylet in raylets:
+        raylet.send()
     state, _ = cluster.capture("--id", "late")
     assert (state["state"], state["jobs"]) == ("done", ["ray"])
     found = [process["pid"] for node in state["nodes"] for process in node["processes"]]
