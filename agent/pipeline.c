@@ -7,6 +7,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "agent/collectives/collectives.h"
 #include "agent/control/gpu_source.h"
 #include "agent/marks/marks.h"
 #include "agent/nvml/devices.h"
@@ -37,6 +38,7 @@ struct pipeline {
 	struct devices *devices;
 	struct overhead *overhead;
 	struct marks *marks;
+	struct collectives *collectives;
 	struct control *control;
 	int signal_fd;
 	bool stopping, records_lost;
@@ -174,6 +176,8 @@ static int make_modules(struct pipeline *pipeline)
 	if (devices__new(parts, options->nvml_interval_ns, &pipeline->devices))
 		return -ENOMEM;
 	if (gpu__new(parts, &options->gpu, &pipeline->parts.gpu))
+		return -ENOMEM;
+	if (collectives__new(parts, pipeline->control, &options->gpu, &pipeline->collectives))
 		return -ENOMEM;
 	return overhead__new(parts, &pipeline->overhead) ? out_of_memory() : 0; /* the last */
 }
@@ -336,6 +340,7 @@ void pipeline__free(struct pipeline *pipeline)
 	parts = &pipeline->parts;
 	if (parts->processes)
 		processes__remove_all(parts->processes);
+	collectives__free(pipeline->collectives);
 	gpu__free(parts->gpu);
 	control__free(pipeline->control);
 	marks__free(pipeline->marks);

@@ -1,5 +1,6 @@
 /* launch.bpf.c - records launches at the driver's entry points and at the library's probe point. */
 #include "bpf/launch_records.h"
+#include "bpf/launch_ring.h"
 #include "bpf/launch_x86_64.h"
 #include "bpf/snapshot.h"
 
@@ -24,11 +25,6 @@ struct launch_history {
 	__u32 cost_ns;
 	__u32 forwards;
 };
-
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, PAGE_BYTES);
-} launches SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);

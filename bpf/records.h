@@ -18,6 +18,7 @@ enum record_kind {
 	RECORD_WAIT,        /* struct wait_record */
 	RECORD_WAIT_STACK,  /* struct wait_stack_record */
 	RECORD_THREAD_DUMP, /* struct record_header: a running thread that a dump wants */
+	RECORD_COLLECTIVE,
 	RECORD_KIND_COUNT = 16,
 };
 
@@ -120,6 +121,8 @@ enum counter {
 	COUNTER_SCOPE_FULL,
 	COUNTER_COSTS_DROPPED,
 	COUNTER_LAUNCHES_DROPPED,
+	COUNTER_COLLECTIVES_DROPPED,
+	COUNTER_COLLECTIVE_STACKS_SHED,
 	COUNTER_WAITS_DROPPED,
 	COUNTER_COUNT,
 };

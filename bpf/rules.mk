@@ -13,7 +13,7 @@ $(O)/obj/bpf/lockstep.o: $(BPF_OBJS)
 	$(call say,BPFLINK,$@) $(BPFTOOL) gen object $@ $^
 
 # bpftool names the types of global variables, but does not define them.
-SKELETON_TYPES := bpf/launch_records.h
+SKELETON_TYPES := bpf/collective_records.h bpf/launch_records.h
 # The analyzer cannot see that libbpf frees what the generated code allocates, hence NOLINT.
 $(SKELETON): $(O)/obj/bpf/lockstep.o bpf/rules.mk
 	@mkdir -p $(@D)

@@ -34,6 +34,10 @@
 	X(CUPTI_RECORDS_DROPPED, "cupti_records_dropped", "device records were dropped by CUPTI") \
 	/* Devices */ \
 	X(DEVICE_READINGS_MISSED, "device_readings_missed", "device readings were missed because the driver failed or hung") \
+	/* Collectives */ \
+	X(COLLECTIVES_DROPPED, "collectives_dropped", "collectives were dropped because a ring was full or a probe failed") \
+	X(COLLECTIVES_UNNUMBERED, "collectives_unnumbered", "collectives have no sequence number because earlier ones went unseen") \
+	X(COLLECTIVE_STACKS_SHED, "collective_stacks_shed", "collectives lack a stack because a ring was nearly full") \
 	/* Marks */ \
 	X(MARKS_DROPPED, "marks_dropped", "steps or actions were dropped because a ring was full, or too many were open") \
 	X(MARKS_SUMMED, "marks_summed", "steps or actions found a ring full: they are counted, but tag no samples and are in no trace") \

@@ -80,7 +80,7 @@ static bool tables_are_sound(const Wire__Batch *b)
 static bool total_is_sound(const Wire__Batch *b, const Wire__Total *t)
 {
 	return t->thread < b->n_threads && t->stack < b->n_stacks && t->name < b->n_strings &&
-	       t->action < b->n_strings && t->device < b->n_strings && is_amount(t->weight) &&
+	       t->action < b->n_strings && t->detail < b->n_strings && is_amount(t->weight) &&
 	       is_amount(t->duration_ns);
 }
 

@@ -16,6 +16,7 @@ enum lane_id {
 	LANE_ACTIONS,
 	LANE_GPU,
 	LANE_DEVICES,
+	LANE_COLLECTIVES,
 	LANE_COUNT,
 };
 
@@ -24,9 +25,13 @@ static const struct {
 	const char *name;
 	size_t limit;
 } kinds[LANE_COUNT] = {
-	[LANE_SAMPLES] = { "CPU samples", 16384 }, [LANE_WAITS] = { "waits", 8192 },
-	[LANE_STEPS] = { "steps", 8192 },          [LANE_ACTIONS] = { "actions", 8192 },
-	[LANE_GPU] = { "GPU events", 32768 },      [LANE_DEVICES] = { "device readings", 8192 },
+	[LANE_SAMPLES] = { "CPU samples", 16384 },
+	[LANE_WAITS] = { "waits", 8192 },
+	[LANE_STEPS] = { "steps", 8192 },
+	[LANE_ACTIONS] = { "actions", 8192 },
+	[LANE_GPU] = { "GPU events", 32768 },
+	[LANE_DEVICES] = { "device readings", 8192 },
+	[LANE_COLLECTIVES] = { "collectives", 8192 },
 };
 
 /* A ring that grows up to its limit. */
@@ -93,6 +98,8 @@ static enum lane_id lane_of(const struct event *event)
 	case WIRE__KIND__KIND_BLOCKED:
 	case WIRE__KIND__KIND_RUNNABLE:
 		return LANE_WAITS;
+	case WIRE__KIND__KIND_COLLECTIVE:
+		return LANE_COLLECTIVES;
 	case WIRE__KIND__KIND_STEP:
 		return LANE_STEPS;
 	case WIRE__KIND__KIND_ACTION:

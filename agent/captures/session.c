@@ -105,7 +105,7 @@ static void keep(struct session *s, const struct event *event)
 static bool is_device_work(const struct event *event)
 {
 	return event->kind == WIRE__KIND__KIND_KERNEL || event->kind == WIRE__KIND__KIND_COPY ||
-	       event->kind == WIRE__KIND__KIND_MEMSET;
+	       event->kind == WIRE__KIND__KIND_MEMSET || event->kind == WIRE__KIND__KIND_TRANSFER;
 }
 
 static bool is_wait(const struct event *event)

@@ -6,6 +6,7 @@
 
 struct gpu_event {
 	struct event event;
+	uint64_t launch_ns;    /* of device work; 0 if its launch was not seen */
 	uint32_t stack_weight; /* its launch was chosen for a stack with a chance of 1 in this; or 0
 				*/
 	uint32_t cost_ns;      /* what our probes took from the launching thread */

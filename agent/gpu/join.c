@@ -16,7 +16,7 @@
 
 struct launch {
 	uint64_t correlation;
-	uint64_t first_seen_ns;
+	uint64_t first_seen_ns, start_ns;
 	const struct thread *thread;
 	const char *action;
 	const struct stack *stack;
@@ -131,6 +131,7 @@ static void hand_on(struct join *join, struct gpu_event item, struct launch *lau
 			launch->handed_on = true;
 		} else {
 			item.stack_weight = launch->stack_weight;
+			item.launch_ns = launch->start_ns;
 			launch->matched = true;
 		}
 	}
@@ -197,6 +198,7 @@ void join__add_launch(struct join *join, uint32_t id, const struct gpu_event *la
 			REPLACE(entry->thread, item.event.thread);
 		REPLACE(entry->action, item.event.action);
 		entry->arrived = true;
+		entry->start_ns = item.event.start_ns;
 		entry->stack_weight = item.stack_weight;
 		entry->many = many;
 	}

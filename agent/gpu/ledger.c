@@ -42,6 +42,7 @@ void ledger__add(void *context, const struct gpu_event *event)
 	bool is_launch = event->event.kind == WIRE__KIND__KIND_LAUNCH;
 	struct event seen = event->event;
 
+	recorder__preview(ledger->recorder, &seen, event->launch_ns);
 	if (is_launch && event->stack_weight && !seen.stack)
 		recorder__lose(ledger->recorder, subject, LOSS_LAUNCH_STACKS_SHED, 1);
 	if (ledger->scaling) {

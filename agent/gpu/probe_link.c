@@ -23,6 +23,7 @@
 
 /* Linux 6.6 added these, after the oldest headers and libbpf that we build with. */
 #define ATTACH_UPROBE_MULTI 48
+#define UPROBE_MULTI_RETURN 1
 
 struct multi_link_attributes {
 	uint32_t program_fd, target_fd, attach_type, link_flags;
@@ -39,7 +40,7 @@ struct probe_link {
 
 struct prober {
 	struct bpf_program *program;
-	bool multi;
+	bool multi, returns;
 	unsigned int next_slot;
 	VECTOR(struct probe_link *) removing;
 	bool trap_measured;
@@ -47,7 +48,7 @@ struct prober {
 };
 
 static int create_multi_link(int program_fd, const char *path, const uint64_t *offsets,
-			     const uint64_t *cookies, size_t count, uint32_t pid)
+			     const uint64_t *cookies, size_t count, uint32_t pid, bool returns)
 {
 	struct multi_link_attributes attributes = {
 		.program_fd = program_fd,
@@ -56,6 +57,7 @@ static int create_multi_link(int program_fd, const char *path, const uint64_t *o
 		.offsets = (uintptr_t)offsets,
 		.cookies = (uintptr_t)cookies,
 		.count = count,
+		.flags = returns ? UPROBE_MULTI_RETURN : 0,
 		.pid = pid,
 	};
 	int fd = (int)syscall(SYS_bpf, BPF_LINK_CREATE, &attributes, sizeof(attributes));
@@ -78,8 +80,8 @@ bool prober__has_multi_links(void)
 	 * Neither link can be made, as "/" is no file. Early versions probed only a process's main
 	 * thread; the change that mended this also began to refuse a negative pid.
 	 */
-	works = create_multi_link(fd, "/", &offset, NULL, 1, 0) == -EBADF &&
-		create_multi_link(fd, "/", &offset, NULL, 1, UINT32_MAX) == -EINVAL;
+	works = create_multi_link(fd, "/", &offset, NULL, 1, 0, false) == -EBADF &&
+		create_multi_link(fd, "/", &offset, NULL, 1, UINT32_MAX, false) == -EINVAL;
 	close(fd);
 	return works;
 }
@@ -94,6 +96,11 @@ struct prober *prober__new(struct bpf_program *program, bool force_perf)
 	prober->multi = !force_perf && prober__has_multi_links() &&
 			!bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_MULTI);
 	return prober;
+}
+
+void prober__use_returns(struct prober *prober)
+{
+	prober->returns = true;
 }
 
 void prober__free(struct prober *prober)
@@ -111,7 +118,7 @@ void prober__free(struct prober *prober)
 static int attach_perf(const struct prober *prober, struct probe_link *link, const char *path,
 		       uint64_t offset, uint64_t cookie, uint32_t pid)
 {
-	LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = cookie);
+	LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = cookie, .retprobe = prober->returns);
 	struct bpf_link *perf_link;
 
 	if (pid != PROBE_EVERY_PROCESS && getpgid((pid_t)pid) < 0)
@@ -150,7 +157,7 @@ int prober__attach(struct prober *prober, int file_fd, const struct probe_point 
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", file_fd);
 	if (prober->multi) {
 		link->multi_fd = create_multi_link(bpf_program__fd(prober->program), path, offsets,
-						   cookies, count, pid);
+						   cookies, count, pid, prober->returns);
 		err = MIN(link->multi_fd, 0);
 	}
 	for (size_t i = 0; i < count && !prober->multi && !err; i++)

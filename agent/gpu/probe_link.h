@@ -27,6 +27,8 @@ bool prober__has_multi_links(void);
 
 /* Call it before the program is loaded. NULL when out of memory. */
 struct prober *prober__new(struct bpf_program *program, bool force_perf);
+/* Its program is to run on return. Each point must then be a function's very start. */
+void prober__use_returns(struct prober *prober);
 void prober__free(struct prober *prober); /* accepts NULL; detach every link first */
 
 /*

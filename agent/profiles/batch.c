@@ -19,12 +19,12 @@ static Wire__Total *convert_total(struct tables *tables, const struct total *fro
 	to->stack = tables__stack(tables, from->key.stack);
 	to->name = tables__text(tables, from->key.name);
 	to->action = tables__text(tables, from->key.action);
+	to->detail = tables__text(tables, from->key.detail);
 	to->count = from->count;
 	to->weight = from->weight;
 	to->duration_ns = from->duration_ns;
 	to->bytes = from->bytes;
 	to->seen_ns = from->seen_ns;
-	to->device = tables__text(tables, from->key.device);
 	if (to->kind == WIRE__KIND__KIND_GAUGE)
 		to->range = (Wire__Range *)&from->range;
 	return to;

@@ -12,7 +12,7 @@ struct total_key {
 	const struct stack *stack;
 	const char *name, *action;
 	uint64_t kind;
-	const char *device;
+	const char *detail;
 };
 
 struct total {

@@ -31,6 +31,8 @@ struct recorder {
 	VECTOR(struct recorder_listener) listeners;
 	action_finder find_action;
 	void *finder_context;
+	kernel_watcher watch_kernel;
+	void *watcher_context;
 };
 
 struct recorder *recorder__new(struct pool *pool, struct outbox *outbox, uint64_t now_ns)
@@ -48,7 +50,7 @@ static void visit_key(const struct total_key *key, void (*visit)(const void *val
 	visit(key->stack);
 	visit(key->name);
 	visit(key->action);
-	visit(key->device);
+	visit(key->detail);
 }
 
 static void free_sum(struct sum *sum)
@@ -92,6 +94,19 @@ const char *recorder__action_at(const struct recorder *recorder, const struct th
 	return recorder->find_action(recorder->finder_context, thread, time_ns);
 }
 
+void recorder__watch_kernels(struct recorder *recorder, kernel_watcher watch, void *context)
+{
+	recorder->watch_kernel = watch;
+	recorder->watcher_context = context;
+}
+
+void recorder__preview(const struct recorder *recorder, const struct event *event,
+		       uint64_t launch_ns)
+{
+	if (recorder->watch_kernel && event->kind == WIRE__KIND__KIND_KERNEL)
+		recorder->watch_kernel(recorder->watcher_context, event, launch_ns);
+}
+
 static struct job *job_named(struct recorder *recorder, const char *name)
 {
 	struct job *job;
@@ -112,12 +127,18 @@ static struct job *job_named(struct recorder *recorder, const char *name)
 	return job;
 }
 
+static bool is_summed_by_detail(Wire__Kind kind)
+{
+	return kind == WIRE__KIND__KIND_GAUGE || kind == WIRE__KIND__KIND_XID ||
+	       kind == WIRE__KIND__KIND_COLLECTIVE || kind == WIRE__KIND__KIND_TRANSFER;
+}
+
 static struct total *total_for(struct recorder *recorder, const struct event *event)
 {
-	bool of_device =
-		event->kind == WIRE__KIND__KIND_GAUGE || event->kind == WIRE__KIND__KIND_XID;
-	struct total_key key = { event->thread, event->stack, event->name,
-				 event->action, event->kind,  of_device ? event->detail : NULL };
+	struct total_key key = {
+		event->thread, event->stack, event->name,
+		event->action, event->kind,  is_summed_by_detail(event->kind) ? event->detail : NULL
+	};
 	struct job *job = job_named(recorder, event->thread->subject->job);
 	struct sum *sum;
 

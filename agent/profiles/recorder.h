@@ -18,6 +18,9 @@ struct recorder_listener {
 /* Returns the innermost action that was open on the thread at that time, or NULL. */
 typedef const char *(*action_finder)(void *context, const struct thread *thread, uint64_t time_ns);
 
+/* `launch_ns` is 0 if the kernel's launch was not seen. */
+typedef void (*kernel_watcher)(void *context, const struct event *kernel, uint64_t launch_ns);
+
 struct recorder;
 
 /* The first window starts at now_ns. Times here are monotonic. NULL when out of memory. */
@@ -31,6 +34,11 @@ void recorder__tag_actions(struct recorder *recorder, action_finder find, void *
 /* For device work, which belongs to the action of its launch. NULL without one. */
 const char *recorder__action_at(const struct recorder *recorder, const struct thread *thread,
 				uint64_t time_ns);
+
+/* A window's device work is added late and scaled. The one watcher sees each kernel as it comes. */
+void recorder__watch_kernels(struct recorder *recorder, kernel_watcher watch, void *context);
+void recorder__preview(const struct recorder *recorder, const struct event *event,
+		       uint64_t launch_ns);
 
 /* Never fails: what it cannot keep is counted. */
 void recorder__add(struct recorder *recorder, const struct event *event);

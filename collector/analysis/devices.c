@@ -37,7 +37,7 @@ static struct row *get_row(struct devices *devices, const Wire__Batch *batch,
 			   const Wire__Process *process, const Wire__Total *total)
 {
 	const char *node = intern(devices, batch->node);
-	const char *device = intern(devices, batch->strings[total->device]);
+	const char *device = intern(devices, batch->strings[total->detail]);
 	uint64_t key[] = { (uintptr_t)node, (uintptr_t)device, process->pid, process->start_ns };
 	struct row *row = node && device ? table__get(&devices->rows, key, sizeof(key)) : NULL;
 

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "collector/analysis/collectives.h"
 #include "common/clock.h"
 #include "common/macros.h"
 
@@ -142,6 +143,8 @@ static int add_total(struct profile *profile, const Wire__Batch *batch, const Wi
 	profile->saw_action = true;
 	if (is_action)
 		return add_action(profile, action, total);
+	if (total->kind == WIRE__KIND__KIND_COLLECTIVE || total->kind == WIRE__KIND__KIND_TRANSFER)
+		return collective_sums__add(&profile->collectives, batch, total);
 	if (total->kind == WIRE__KIND__KIND_STEP) {
 		profile->steps.count += total->weight;
 		profile->steps.time_ns += total->duration_ns;
@@ -225,12 +228,14 @@ int profile__load(struct store *store, struct catalog *catalog, enum profile_typ
 		.rows = TABLE(struct profile_row),
 		.sources = TABLE(struct profile_source),
 		.actions = TABLE(struct profile_action),
+		.collectives = TABLE(struct collective_sum),
 	};
 	err = store__each_batch(store, &selection, add_batch, out);
 	if (err)
 		return err;
 	table__sort(&out->sources, compare_sources);
 	table__sort(&out->actions, compare_actions);
+	collective_sums__sort(&out->collectives);
 	table__each(struct profile_row, row, &out->rows) {
 		out->truncated += row->stack->truncated ? row->amount.value : 0;
 		out->scanned += has_scanned_frame(row->stack) ? row->amount.value : 0;
@@ -243,6 +248,7 @@ void profile__clear(struct profile *profile)
 	table__clear(&profile->rows);
 	table__clear(&profile->sources);
 	table__clear(&profile->actions);
+	table__clear(&profile->collectives);
 }
 
 bool profile__is_time(const struct profile *profile)

@@ -57,9 +57,10 @@ struct profile {
 	struct profile_filter filter;
 	struct catalog *catalog;
 
-	struct table rows;    /* of struct profile_row */
-	struct table sources; /* of struct profile_source, by rank */
-	struct table actions; /* of struct profile_action, the longest first */
+	struct table rows;        /* of struct profile_row */
+	struct table sources;     /* of struct profile_source, by rank */
+	struct table actions;     /* of struct profile_action, the longest first */
+	struct table collectives; /* of struct collective_sum */
 	struct profile_action steps;
 	struct profile_amount total;
 	struct overhead_sum overhead; /* whatever the action */

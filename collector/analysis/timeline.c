@@ -55,6 +55,7 @@ static struct timeline_process *get_process(struct timeline *timeline, const cha
 	}
 	process->node = node;
 	process->pid = wire->pid;
+	process->transfers.value_bytes = sizeof(struct timeline_collective);
 	process->metadata.value_bytes = sizeof(const char *);
 	return process->name ? process : NULL;
 }
@@ -105,6 +106,22 @@ static int add_device_event(struct timeline *timeline, struct timeline_process *
 	return event->correlation ? vector__push(&process->executed, event->correlation) : 0;
 }
 
+static int add_transfer(struct timeline *timeline, struct timeline_process *process,
+			const Wire__Event *event)
+{
+	char **strings = timeline->catalog.batch->strings;
+	struct timeline_collective *transfer =
+		table__get(&process->transfers, &event->correlation, sizeof(event->correlation));
+
+	if (!transfer)
+		return -ENOMEM;
+	transfer->operation = catalog__string(&timeline->catalog, strings[event->name]);
+	transfer->detail = catalog__string(&timeline->catalog, strings[event->detail]);
+	transfer->sequence = event->number;
+	transfer->bytes = event->bytes;
+	return transfer->operation && transfer->detail ? 0 : -ENOMEM;
+}
+
 static int add_metadata(struct timeline *timeline, struct timeline_process *process,
 			const Wire__Event *event)
 {
@@ -139,6 +156,8 @@ static int add_event(struct timeline *timeline, struct timeline_process *process
 	case WIRE__KIND__KIND_GPU_WINDOW:
 		process->traced_ns += event->duration_ns;
 		return 0;
+	case WIRE__KIND__KIND_TRANSFER:
+		return add_transfer(timeline, process, event);
 	case WIRE__KIND__KIND_METADATA:
 		return add_metadata(timeline, process, event);
 	case WIRE__KIND__KIND_WARNING:
@@ -148,6 +167,7 @@ static int add_event(struct timeline *timeline, struct timeline_process *process
 	case WIRE__KIND__KIND_BLOCKED:
 	case WIRE__KIND__KIND_RUNNABLE:
 	case WIRE__KIND__KIND_SYNC:
+	case WIRE__KIND__KIND_COLLECTIVE:
 	case WIRE__KIND__KIND_OPERATOR:
 	case WIRE__KIND__KIND_THREAD:
 	case WIRE__KIND__KIND_PAUSE:
@@ -340,6 +360,7 @@ void timeline__clear(struct timeline *timeline)
 	table__each(struct timeline_process, process, &timeline->processes) {
 		vector__free(&process->launched);
 		vector__free(&process->executed);
+		table__clear(&process->transfers);
 		table__clear(&process->metadata);
 	}
 	table__each(struct timeline_thread, thread, &timeline->threads)

@@ -14,6 +14,13 @@ struct correlations {
 	size_t count, capacity;
 };
 
+/* A collective call, or all those that one kernel carried out. */
+struct timeline_collective {
+	const char *operation, *detail;
+	int64_t sequence;
+	uint64_t bytes;
+};
+
 struct timeline_process {
 	const char *node, *name;
 	uint32_t pid, world_size;
@@ -27,6 +34,7 @@ struct timeline_process {
 	uint64_t unexecuted;                /* launches whose device work is missing */
 	uint64_t repeated;                  /* launches that reuse a correlation */
 	uint64_t traced_ns;                 /* for which its launches were traced */
+	struct table transfers;             /* from correlation to struct timeline_collective */
 	struct table metadata;              /* from key to const char * */
 };
 

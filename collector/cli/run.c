@@ -126,6 +126,15 @@ static void offer_library(const struct run *run)
 	setenv("LOCKSTEP_RUN", path, 1);
 }
 
+/* Without it NCCL is probed, so neither a user's own plugin nor a missing library needs a word. */
+static void offer_nccl_plugin(void)
+{
+	char path[PATH_MAX];
+
+	if (!programs__find_library(path))
+		setenv("NCCL_PROFILER_PLUGIN", path, 0);
+}
+
 static int set_environment(struct run *run)
 {
 	char *inherited = getenv("LOCKSTEP_JOB");
@@ -139,6 +148,7 @@ static int set_environment(struct run *run)
 	}
 	utf8__make_valid(run->job, strlen(run->job)); /* as the agent will store it */
 	inject_library();
+	offer_nccl_plugin();
 	offer_library(run);
 	setenv("LOCKSTEP_JOB", run->job, 1);
 	setenv("LOCKSTEP_GPU_MODE", "sampled", 0);

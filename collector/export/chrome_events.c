@@ -85,6 +85,28 @@ static void write_sync(struct chrome_writer *writer, const struct item *item)
 	chrome_writer__end_slice(writer);
 }
 
+static void write_collective(struct chrome_writer *writer, const struct item *item)
+{
+	const struct timeline_collective call = { item->name, item->detail, item->event->number,
+						  item->event->bytes };
+
+	open_slice(writer, item, "collective", item->name,
+		   chrome_writer__track(writer, item->thread, TRACK_CALLS, 0));
+	chrome_writer__collective_args(writer, &call, 0);
+	chrome_writer__end_slice(writer);
+}
+
+static void write_transfer_args(struct chrome_writer *writer, const struct item *kernel)
+{
+	const Wire__Event *event = kernel->event;
+	const struct timeline_collective *transfer =
+		table__find(&kernel->thread->process->transfers, &event->correlation,
+			    sizeof(event->correlation));
+
+	if (transfer && event->kind == WIRE__KIND__KIND_KERNEL)
+		chrome_writer__collective_args(writer, transfer, event->duration_ns);
+}
+
 static void write_device_work(struct chrome_writer *writer, const struct item *item,
 			      const char *category)
 {
@@ -97,6 +119,7 @@ static void write_device_work(struct chrome_writer *writer, const struct item *i
 	fprintf(writer->out, ",\"device\":%u,\"context\":%u,\"stream\":%" PRIu64, event->device,
 		event->context, event->stream);
 	write_gpu_args(writer->out, item);
+	write_transfer_args(writer, item);
 	if (event->kind == WIRE__KIND__KIND_KERNEL)
 		fprintf(writer->out, ",\"registers per thread\":%u", event->registers);
 	else
@@ -198,6 +221,9 @@ static void write_item(struct chrome_writer *writer, const struct item *item)
 		break;
 	case WIRE__KIND__KIND_MEMSET:
 		write_device_work(writer, item, "gpu_memset");
+		break;
+	case WIRE__KIND__KIND_COLLECTIVE:
+		write_collective(writer, item);
 		break;
 	case WIRE__KIND__KIND_OPERATOR:
 		write_operator(writer, item);

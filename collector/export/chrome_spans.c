@@ -103,6 +103,7 @@ static void write_annotations(struct chrome_writer *writer, const struct timelin
 		snprintf(step, sizeof(step), "ProfilerStep#%" PRId64, span->number);
 		chrome_writer__slice(writer, "user_annotation", is_step ? step : span->name, track,
 				     span->start_ns, span->end_ns, NULL);
+		chrome_writer__text_arg(writer, "source", is_step ? span->name : "");
 		chrome_writer__end_slice(writer);
 	}
 	for (size_t i = 0; i < MAX_LANES; i++)

@@ -62,6 +62,10 @@ void chrome_writer__stack_frames(struct chrome_writer *writer);
 
 /* In chrome_spans.c: a thread's samples, actions and steps. */
 void chrome_writer__spans(struct chrome_writer *writer, struct timeline_thread *thread);
+/* In chrome_collectives.c. With the duration of a kernel, they include its bandwidth. */
+void chrome_writer__collective_args(struct chrome_writer *writer,
+				    const struct timeline_collective *collective,
+				    uint64_t duration_ns);
 /* In chrome_events.c: a store_visitor for all other events; its context is the writer. */
 int chrome_writer__chunk(const Wire__Batch *batch, void *context);
 

@@ -24,5 +24,7 @@ int text__write_profile(const struct profile *profile, const struct store_losses
 			const struct text_options *options, FILE *out);
 int text__write_diff(const struct profile *base, const struct profile *other,
 		     const struct text_options *options, FILE *out);
+/* A part of a profile. It writes nothing for a job with no collectives. */
+void text__write_collectives(const struct profile *profile, FILE *out);
 
 #endif

@@ -166,6 +166,7 @@ int text__write_profile(const struct profile *profile, const struct store_losses
 	write_losses(losses, out);
 	write_sources(profile, out);
 	write_actions(profile, out);
+	text__write_collectives(profile, out);
 	if (!rows)
 		goto out;
 	table__sort(&functions, by_total);

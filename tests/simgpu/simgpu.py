@@ -166,6 +166,21 @@ class Communicator:
         buffers = (None, None, c_size_t(count), NCCL_FLOAT32)
         check(self.nccl.ncclAllGather(*buffers, self.handle, c_void_p(stream)))
 
+    def send(self, count: int, peer: int, stream: int = 0) -> None:
+        buffer = (None, c_size_t(count), NCCL_FLOAT32)
+        check(self.nccl.ncclSend(*buffer, peer, self.handle, c_void_p(stream)))
+
+    def receive(self, count: int, peer: int, stream: int = 0) -> None:
+        buffer = (None, c_size_t(count), NCCL_FLOAT32)
+        check(self.nccl.ncclRecv(*buffer, peer, self.handle, c_void_p(stream)))
+
+    @contextlib.contextmanager
+    def group(self) -> Iterator[None]:
+        """The calls in the block share one kernel, which is launched at its end."""
+        check(self.nccl.ncclGroupStart())
+        yield
+        check(self.nccl.ncclGroupEnd())
+
 
 def read_log(folder: str | Path, kind: str | None = None, pid: int | None = None) -> list[dict]:
     """The lines under SIMGPU_LOG, each with its `pid`.

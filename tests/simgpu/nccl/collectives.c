@@ -1,121 +1,72 @@
-/*
- * collectives.c - each collective launches one kernel and returns. The kernel starts when its
- * stream reaches it, and ends one transfer time after the last rank's kernel has started.
- */
-#include <pthread.h>
-#include <stdio.h>
-#include <sys/param.h>
-
+/* collectives.c - the calls and their groups. A group launches one kernel for each communicator. */
 #include "common/macros.h"
-#include "tests/simgpu/nccl/communicator.h"
+#include "tests/simgpu/nccl/task.h"
 
-#define LATENCY_NS 20000
-#define BYTES_PER_NS 50
+#define MAX_TASKS 256
 
-enum operation {
-	ALL_REDUCE,
-	ALL_GATHER,
-	REDUCE_SCATTER,
-	BROADCAST,
-	REDUCE,
-	ALL_TO_ALL,
-	OPERATIONS
-};
+static __thread struct task tasks[MAX_TASKS];
+static __thread size_t task_count;
+static __thread int group_depth;
 
-/* As in the real library, a kernel's name does not tell the type or the reduction. */
-static const struct {
-	const char *name, *kernel;
-} operations[OPERATIONS] = {
-	{ "AllReduce", "AllReduce_Sum_f32_RING_LL" },
-	{ "AllGather", "AllGather_RING_LL" },
-	{ "ReduceScatter", "ReduceScatter_Sum_f32_RING_LL" },
-	{ "Broadcast", "Broadcast_RING_LL" },
-	{ "Reduce", "Reduce_Sum_f32_RING_LL" },
-	{ "AlltoAll", "SendRecv" },
-};
-static const uint8_t element_bytes[] = { 1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1 };
-static CUfunction kernels[OPERATIONS];
-
-struct collective {
-	struct meeting *meeting;
-	int rank, size;
-	uint64_t sequence, transfer_ns;
-};
-
-static bool all_have_arrived(void *argument, uint64_t start_ns, uint64_t *end_ns)
+static ncclResult_t launch_tasks(void)
 {
-	struct collective *collective = argument;
-	struct member *members = collective->meeting->members;
-	size_t slot = collective->sequence % ARRIVAL_SLOTS;
-	struct arrival *own = &members[collective->rank].arrivals[slot];
+	ncclResult_t result = ncclSuccess;
 
-	if (own->sequence != collective->sequence) {
-		own->time_ns = start_ns;
-		__atomic_store_n(&own->sequence, collective->sequence, __ATOMIC_RELEASE);
-	}
-	for (int peer = 0; peer < collective->size; peer++) {
-		const struct arrival *arrival = &members[peer].arrivals[slot];
+	while (task_count) {
+		struct task chosen[MAX_TASKS];
+		ncclComm_t comm = tasks[0].comm;
+		size_t taken = 0, left = 0;
 
-		if (__atomic_load_n(&arrival->sequence, __ATOMIC_ACQUIRE) < collective->sequence)
-			return false;
-		start_ns = MAX(start_ns, arrival->time_ns);
+		for (size_t i = 0; i < task_count; i++)
+			*(tasks[i].comm == comm ? &chosen[taken++] : &tasks[left++]) = tasks[i];
+		task_count = left;
+		result = plan__launch(chosen, taken) ?: result;
 	}
-	*end_ns = start_ns + collective->transfer_ns;
-	free(collective);
-	return true;
+	return result;
 }
 
-static void load_kernels(void)
+static ncclResult_t enqueue(struct task task)
 {
-	char plain[64], mangled[128];
-
-	for (int i = 0; i < OPERATIONS; i++) {
-		int length =
-			snprintf(plain, sizeof(plain), "ncclDevKernel_%s", operations[i].kernel);
-
-		snprintf(mangled, sizeof(mangled), "_Z%d%s24ncclDevKernelArgsStorageILm4096EE",
-			 length, plain);
-		cuModuleGetFunction(&kernels[i], NULL, mangled);
-	}
-}
-
-static ncclResult_t enqueue(enum operation operation, size_t count, ncclDataType_t type,
-			    ncclComm_t comm, cudaStream_t stream)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	CUlaunchConfig config = { 16, 1, 1, 640, 1, 1, .hStream = stream };
-	struct collective *collective;
-	uint64_t bytes;
-
-	if (!comm || (size_t)type >= ARRAY_SIZE(element_bytes))
+	if (!task.comm || task.type >= ncclNumTypes || task.peer < 0 ||
+	    task.peer >= task.comm->size)
 		return ncclInvalidArgument;
-	collective = malloc(sizeof(*collective));
-	if (!collective)
-		return ncclSystemError;
-	pthread_once(&once, load_kernels);
-	bytes = count * element_bytes[type];
-	*collective = (struct collective){ comm->meeting, comm->rank, comm->size, ++comm->sequence,
-					   LATENCY_NS + bytes / BYTES_PER_NS };
-	simgpu_log("\"kind\":\"collective\",\"name\":\"%s\",\"communicator\":%lu,\"rank\":%d,"
-		   "\"size\":%d,\"sequence\":%lu,\"count\":%zu,\"bytes\":%lu,\"start_ns\":%lu",
-		   operations[operation].name, comm->hash, comm->rank, comm->size,
-		   comm->sequence - 1, count, bytes, sim__now_ns());
-	simgpu_gate_next(all_have_arrived, collective);
-	return cuLaunchKernelEx(&config, kernels[operation], NULL, NULL) ? ncclUnhandledCudaError
-									 : ncclSuccess;
+	if (task_count == MAX_TASKS)
+		return ncclInvalidUsage;
+	profiler__report_call(&task);
+	tasks[task_count++] = task;
+	return group_depth ? ncclSuccess : launch_tasks();
 }
 
-#define BUFFERS UNUSED const void *from, UNUSED void *to, size_t count, ncclDataType_t type
-#define DEFINE_COLLECTIVE(name, operation, ...)                                                    \
+ncclResult_t ncclGroupStart(void)
+{
+	group_depth++;
+	return ncclSuccess;
+}
+
+ncclResult_t ncclGroupEnd(void)
+{
+	if (!group_depth)
+		return ncclInvalidUsage;
+	return --group_depth ? ncclSuccess : launch_tasks();
+}
+
+PROFILING_ALIAS(ncclGroupStart);
+PROFILING_ALIAS(ncclGroupEnd);
+
+#define ELEMENTS size_t count, ncclDataType_t type
+#define BUFFERS UNUSED const void *from, UNUSED void *to, ELEMENTS
+#define DEFINE_CALL(name, operation, peer, ...)                                                    \
 	ncclResult_t name(__VA_ARGS__, ncclComm_t comm, cudaStream_t stream)                       \
 	{                                                                                          \
-		return enqueue(operation, count, type, comm, stream);                              \
+		return enqueue((struct task){ comm, stream, operation, type, count, peer, NULL }); \
 	}                                                                                          \
 	PROFILING_ALIAS(name)
 
-DEFINE_COLLECTIVE(ncclAllReduce, ALL_REDUCE, BUFFERS, UNUSED ncclRedOp_t reduction);
-DEFINE_COLLECTIVE(ncclAllGather, ALL_GATHER, BUFFERS);
-DEFINE_COLLECTIVE(ncclReduceScatter, REDUCE_SCATTER, BUFFERS, UNUSED ncclRedOp_t reduction);
-DEFINE_COLLECTIVE(ncclBroadcast, BROADCAST, BUFFERS, UNUSED int root);
-DEFINE_COLLECTIVE(ncclReduce, REDUCE, BUFFERS, UNUSED ncclRedOp_t reduction, UNUSED int root);
-DEFINE_COLLECTIVE(ncclAlltoAll, ALL_TO_ALL, BUFFERS);
+DEFINE_CALL(ncclAllReduce, ALL_REDUCE, 0, BUFFERS, UNUSED ncclRedOp_t reduction);
+DEFINE_CALL(ncclAllGather, ALL_GATHER, 0, BUFFERS);
+DEFINE_CALL(ncclReduceScatter, REDUCE_SCATTER, 0, BUFFERS, UNUSED ncclRedOp_t reduction);
+DEFINE_CALL(ncclBroadcast, BROADCAST, root, BUFFERS, int root);
+DEFINE_CALL(ncclReduce, REDUCE, root, BUFFERS, UNUSED ncclRedOp_t reduction, int root);
+DEFINE_CALL(ncclAlltoAll, ALL_TO_ALL, 0, BUFFERS);
+DEFINE_CALL(ncclSend, SEND, peer, UNUSED const void *from, ELEMENTS, int peer);
+DEFINE_CALL(ncclRecv, RECEIVE, peer, UNUSED void *to, ELEMENTS, int peer);

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "tests/simgpu/nccl/communicator.h"
+#include "tests/simgpu/nccl/task.h"
 
 #define POLL_US 500
 
@@ -57,6 +57,7 @@ static ncclResult_t create(ncclComm_t *out, int size, const ncclUniqueId *id, in
 		free(comm);
 		return ncclSystemError;
 	}
+	profiler__start(comm);
 	*out = comm;
 	return ncclSuccess;
 }
@@ -127,6 +128,7 @@ ncclResult_t ncclCommUserRank(ncclComm_t comm, int *rank)
 /* The meeting stays mapped, since queued collectives still use it. */
 ncclResult_t ncclCommDestroy(ncclComm_t comm)
 {
+	profiler__end(comm);
 	free(comm);
 	return ncclSuccess;
 }

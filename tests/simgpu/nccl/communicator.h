@@ -12,6 +12,18 @@
 #define MAX_RANKS 128
 #define ARRIVAL_SLOTS 64 /* collectives of one communicator that may run at once */
 
+enum operation {
+	ALL_REDUCE,
+	ALL_GATHER,
+	REDUCE_SCATTER,
+	BROADCAST,
+	REDUCE,
+	ALL_TO_ALL,
+	SEND,
+	RECEIVE,
+	OPERATIONS
+};
+
 struct arrival {
 	uint64_t sequence; /* from 1; stored last */
 	uint64_t time_ns;
@@ -21,8 +33,9 @@ struct meeting {
 	uint32_t joined;
 	struct member {
 		struct arrival arrivals[ARRIVAL_SLOTS];
-		uint32_t splits;        /* stored last */
-		int colors[2], keys[2]; /* by the parity of `splits` */
+		struct arrival exchanges[MAX_RANKS][2]; /* the latest receive and send, by peer */
+		uint32_t splits;                        /* stored last */
+		int colors[2], keys[2];                 /* by the parity of `splits` */
 	} members[MAX_RANKS];
 };
 
@@ -30,6 +43,9 @@ struct ncclComm {
 	struct meeting *meeting;
 	uint64_t hash, sequence;
 	int rank, size;
+	uint32_t exchanges[MAX_RANKS][2];
+	void *profiler;
+	uint64_t reported[OPERATIONS];
 };
 
 /* The real library exports each function under a second name, at the same address. */
