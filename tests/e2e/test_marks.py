@@ -1,6 +1,7 @@
 """The in-process API: the C header, the Python package and NVTX."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -20,12 +21,6 @@ def run(lab, job, *command, options=(), env=None):
 
 def result(process):
     return json.loads(process.stdout.splitlines()[-1])
-
-
-def warnings(process):
-    """The package's, by what follows the prefix."""
-    lines = process.stderr.splitlines()
-    return [line[10:] for line in lines if line.startswith("lockstep: ") and "job " not in line]
 
 
 def job_named(lab, name):
@@ -106,7 +101,7 @@ def test_stop_returns_the_path_and_the_exit_waits_for_the_trace(captures):
         "third": str(folder / "new/again.trace.json.gz"),
     }
     assert len([path for path in folder.rglob("*") if path.is_file()]) == 4
-    huge, idle, wrong = warnings(done)
+    huge, idle, wrong = re.findall("^logged by lockstep: .*", done.stderr, re.M)
     assert "'huge' is left out" in huge
     assert "no capture has been started" in idle
     assert "stop('another') was ignored" in wrong

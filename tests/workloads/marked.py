@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import os
 import sys
 import threading
@@ -103,6 +104,7 @@ def flood():
 
 
 def captures(folder):
+    logging.basicConfig(format="logged by %(name)s: %(message)s")
     lockstep.add_metadata("config", {"layers": 2, "notes": "x" * 5000})
     lockstep.add_metadata("huge", "x" * 20000)
     seen = {"before": lockstep.is_active(), "idle stop": lockstep.stop()}
