@@ -41,6 +41,7 @@
 	/* Marks */ \
 	X(MARKS_DROPPED, "marks_dropped", "steps or actions were dropped because a ring was full, or too many were open") \
 	X(MARKS_SUMMED, "marks_summed", "steps or actions found a ring full: they are counted, but tag no samples and are in no trace") \
+	X(MARKS_UNREAD, "marks_unread", "processes ended before their steps and actions could be read") \
 	X(MARKS_DAMAGED, "marks_damaged", "steps or actions were damaged or left unfinished") \
 	X(ACTION_NAMES_DROPPED, "action_names_dropped", "actions lack a name because the name table was full") \
 	X(OPERATORS_DROPPED, "operators_dropped", "operators from torch.profiler could not be sent to the agent") \

@@ -16,6 +16,7 @@ struct marker {
 
 	/* These belong to marks.c. */
 	uint64_t search_ns, search_gap_ns;
+	bool announced; /* it has made a ring that no agent reads */
 	struct marker *prev, *next;
 };
 

@@ -45,6 +45,8 @@ static void search(struct marks *marks, struct marker *m, uint64_t now_ns)
 						: strerror(-err));
 		m->search_ns = LOOP_NEVER;
 	}
+	if (err == -EBUSY)
+		m->announced = false;
 	if (err)
 		return;
 	m->feed.names =
@@ -140,8 +142,11 @@ static void on_mapping(void *context, struct process *process, const struct mapp
 		DL_APPEND(marks->markers, m);
 	}
 	/* At once: the samples that follow this record need their actions. */
-	if (is_ring && !m->ring)
+	if (is_ring && !m->ring) {
+		/* Without a record of its own, it has only inherited its parent's mapping. */
+		m->announced = process->mapped_ns;
 		search(marks, m, now_ns);
+	}
 }
 
 static void record(void *recorder, const struct event *event)
@@ -174,6 +179,8 @@ static void forget(struct marks *marks, struct process *process, bool writer_gon
 		return;
 	if (m->ring)
 		finish(marks, m, writer_gone);
+	else if (m->announced && writer_gone)
+		recorder__lose(marks->parts->recorder, process->subject, LOSS_MARKS_UNREAD, 1);
 	process->slots[PROCESS_SLOT_MARKS] = NULL;
 	DL_DELETE(marks->markers, m);
 	feed__release(&m->feed);

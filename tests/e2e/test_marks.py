@@ -8,6 +8,7 @@ import pytest
 
 from harness import BIN, BUILD, PYTHON, WORKLOADS, Trace
 from harness.marks import PACKAGE, WITH_PACKAGE, action_calls, action_table, annotations
+from test_processes import paused
 
 MARKED = [PYTHON, WORKLOADS / "marked.py"]
 NESTED = 'a "nested";\n\\0 é'
@@ -37,6 +38,7 @@ def test_actions_and_steps_have_exact_counts(actions):
     table = action_table(actions, "actions")
     calls = {name: calls for name, (calls, _) in table.items() if "nested" not in name}
     once = dict.fromkeys(["awaited", "waiting", "forking", "in the child"], 1)
+    assert not [loss for loss in job_named(actions, "actions")["losses"] if "marks" in loss["name"]]
     assert calls == {"[step]": 60, "load": 60, "compute": 60} | once
     assert table["load"][1] >= 60 * 0.012
     assert table["awaited"][1] >= 0.019
@@ -81,6 +83,17 @@ def test_counts_stay_exact_when_the_ring_fills_before_an_agent_comes(lab):
     trace = lab.trace("late")
     assert "whole" in annotations(trace)
     assert trace.document["lockstep"]["metadata"] == {"early": "yes"}
+
+
+def test_marks_that_the_agent_came_too_late_for_are_a_counted_loss(lab):
+    group = lab.cgroup()
+    agent = lab.agent(cgroup=group, job="brief")
+    with paused(agent):
+        lab.run(BUILD / "tests/marks/marked", cgroup=group)
+    agent.stop()
+    lab.ingest()
+    losses = {loss["name"]: loss["count"] for loss in job_named(lab, "brief")["losses"]}
+    assert losses["marks_unread"] == 1
 
 
 @pytest.fixture(scope="module")

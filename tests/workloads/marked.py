@@ -81,6 +81,9 @@ def actions():
         lockstep.stop_action("in the child")
         os._exit(0)
     assert os.waitpid(child, 0)[1] == 0
+    if not os.fork():
+        os._exit(0)
+    os.wait()
     return raises_value_error(lockstep.stop_action, "load")
 
 

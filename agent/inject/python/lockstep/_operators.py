@@ -79,12 +79,13 @@ def _begin(is_new: bool) -> None:
         _warn("the program does not use PyTorch")
         return
     try:
-        from ._torch_profile import TorchProfile, is_in_use
+        from ._torch_profile import TorchProfile, is_in_use, watch_for_own_profiler
 
         if is_in_use(look_for_warm_up=is_new):
             _warn("the program's own torch.profiler is active")
             return
-        _profile = TorchProfile(_options, _give_way)
+        watch_for_own_profiler(_give_way)
+        _profile = TorchProfile(_options)
         _report()
         _profile.start()
     except Exception as error:

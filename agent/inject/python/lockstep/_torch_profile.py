@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import json
 import threading
@@ -13,7 +14,7 @@ import torch
 from torch.autograd import profiler
 from torch.nn.modules import module as modules
 
-from ._library import Option
+from ._library import Option, log
 
 MAX_DETAIL_BYTES = 12000
 MEMORY_EVENT = "[memory]"
@@ -44,6 +45,29 @@ def is_in_use(look_for_warm_up: bool) -> bool:
     )
 
 
+class _PackageProfile(profiler.profile):  # type: ignore[misc]
+    """Its type tells it from the program's own."""
+
+
+@functools.cache
+def watch_for_own_profiler(give_way: Callable[[], None]) -> None:
+    """Calls `give_way` before the program starts a profiler, which would fail beside another."""
+    prepare_trace = profiler.profile._prepare_trace
+
+    @functools.wraps(prepare_trace)
+    def prepare_after_ours(profile: Any, *arguments: Any, **keywords: Any) -> Any:
+        if not isinstance(profile, _PackageProfile):
+            give_way()
+            if getattr(profile, "use_device", None):
+                log.warning(
+                    "lockstep: this torch.profiler may have no GPU events, because a capture "
+                    "with shapes, memory, FLOPs or modules has used PyTorch's profiler before"
+                )
+        return prepare_trace(profile, *arguments, **keywords)
+
+    profiler.profile._prepare_trace = prepare_after_ours
+
+
 class ModuleTimer:
     """Times each module's forward pass. PyTorch's `with_modules` sees only TorchScript."""
 
@@ -72,18 +96,16 @@ class ModuleTimer:
 
 
 class TorchProfile:
-    """Start and stop it on one thread. `give_way` must stop it: the program starts its own."""
+    """Start and stop it on one thread."""
 
-    def __init__(self, options: int, give_way: Callable[[], None]) -> None:
+    def __init__(self, options: int) -> None:
         self.thread = threading.get_ident()
         self.started = time.monotonic()
         self._options = Option(options)
-        self._give_way = give_way
         self._modules: ModuleTimer | None = None
-        self._prepare_trace = profiler.profile._prepare_trace
         self._offset_ns = 0
         # torch.profiler.profile wraps this class, and imports the compiler, which takes seconds.
-        self._profile = profiler.profile(
+        self._profile = _PackageProfile(
             use_kineto=True,
             record_shapes=Option.RECORD_SHAPES in self._options,
             profile_memory=Option.PROFILE_MEMORY in self._options,
@@ -91,19 +113,12 @@ class TorchProfile:
         )
 
     def start(self) -> None:
-        def prepare_own_trace(own: Any, *arguments: Any, **keywords: Any) -> Any:
-            self._give_way()
-            return self._prepare_trace(own, *arguments, **keywords)
-
         self._profile.__enter__()
         self._offset_ns = _unix_offset_ns()
-        # PyTorch allows one profiler at a time, and would fail the program's.
-        profiler.profile._prepare_trace = prepare_own_trace
         if Option.WITH_MODULES in self._options:
             self._modules = ModuleTimer()
 
     def _unhook(self) -> None:
-        profiler.profile._prepare_trace = self._prepare_trace
         if self._modules:
             self._modules.remove()
 
