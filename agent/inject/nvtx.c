@@ -10,6 +10,7 @@
 #include <wchar.h>
 
 #include "agent/inject/marks.h"
+#include "agent/inject/marks_ring.h"
 #include "agent/inject/system.h"
 #include "common/macros.h"
 
@@ -31,14 +32,11 @@ static struct text *intern(const char *bytes)
 {
 	struct text **bucket, *first, *text;
 	size_t length;
-	uint32_t hash = 0;
 
 	if (!bytes)
 		return NULL;
 	length = strnlen(bytes, NAME_BYTES - 1);
-	for (size_t i = 0; i < length; i++)
-		hash = hash * 31 + (unsigned char)bytes[i];
-	bucket = &texts[hash % STRING_BUCKETS];
+	bucket = &texts[marks__hash(MARKS_HASH_SEED, bytes) % STRING_BUCKETS];
 	first = LOAD(*bucket);
 	for (;;) {
 		for (text = first; text; text = text->next)

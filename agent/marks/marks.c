@@ -121,32 +121,41 @@ static const char *find_action(void *context, const struct thread *thread, uint6
 	return name;
 }
 
-static void on_mapping(void *context, struct process *process, const struct mapping *mapping)
+/* NULL when out of memory. */
+static struct marker *follow(struct marks *marks, struct process *process)
 {
-	struct marks *marks = context;
 	struct marker *m = process->slots[PROCESS_SLOT_MARKS];
-	bool is_ring = mapping->path && strstr(mapping->path, RING_NAME_PREFIX MARKS_TOPIC);
-	uint64_t now_ns;
 
-	if (!is_ring && (m || !mapping->path || !strstr(mapping->path, "/liblockstep.so")))
+	if (m)
+		return m;
+	m = calloc(1, sizeof(*m));
+	if (!m)
+		return NULL;
+	m->process = process;
+	m->search_gap_ns = FIRST_SEARCH_GAP_NS;
+	m->search_ns = clock__monotonic_ns() + FIRST_SEARCH_GAP_NS;
+	process->slots[PROCESS_SLOT_MARKS] = m;
+	DL_APPEND(marks->markers, m);
+	return m;
+}
+
+static void on_mapping(void *marks, struct process *process, const struct mapping *mapping)
+{
+	if (strstr(mapping->path, "/liblockstep.so"))
+		follow(marks, process);
+}
+
+static void on_memory(void *marks, struct process *process, const struct mapping *mapping)
+{
+	bool is_ring = !strcmp(mapping->path, "/memfd:" RING_NAME_PREFIX MARKS_TOPIC);
+	struct marker *m = is_ring ? follow(marks, process) : NULL;
+
+	if (!m || m->ring)
 		return;
-	now_ns = clock__monotonic_ns();
-	if (!m) {
-		m = calloc(1, sizeof(*m));
-		if (!m)
-			return;
-		m->process = process;
-		m->search_gap_ns = FIRST_SEARCH_GAP_NS;
-		m->search_ns = now_ns + FIRST_SEARCH_GAP_NS;
-		process->slots[PROCESS_SLOT_MARKS] = m;
-		DL_APPEND(marks->markers, m);
-	}
+	/* Without a record of its own, it has only inherited its parent's mapping. */
+	m->announced = process->mapped_ns;
 	/* At once: the samples that follow this record need their actions. */
-	if (is_ring && !m->ring) {
-		/* Without a record of its own, it has only inherited its parent's mapping. */
-		m->announced = process->mapped_ns;
-		search(marks, m, now_ns);
-	}
+	search(marks, m, clock__monotonic_ns());
 }
 
 static void record(void *recorder, const struct event *event)
@@ -242,6 +251,7 @@ int marks__new(const struct pipeline_parts *parts, struct control *control, stru
 		return -ENOMEM;
 	*marks = (struct marks){ .parts = parts, .control = control };
 	*out = marks;
+	processes__observe_memory(parts->processes, on_memory, marks);
 	recorder__tag_actions(parts->recorder, find_action, marks);
 	return loop__add(parts->loop, &module) ?: processes__observe(parts->processes, &observer)
 						       ?: control__add_source(control, &source);

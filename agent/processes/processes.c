@@ -17,6 +17,8 @@ struct processes {
 	struct processes_options options;
 	struct entry *entries;
 	VECTOR(struct process_observer) observers;
+	mapping_handler on_memory;
+	void *memory_context;
 	uint64_t next_reap_ns;
 	uint64_t scanned_ns; /* when the last scan began */
 };
@@ -48,6 +50,9 @@ static void announce_mapping(void *context, const struct mapping *mapping)
 {
 	const struct mapping_target *target = context;
 
+	if (mapping && mapping->kind == MAPPING_GENERATED && target->processes->on_memory)
+		target->processes->on_memory(target->processes->memory_context,
+					     &target->entry->process, mapping);
 	if (!mapping || !mapping->object)
 		return;
 	vector__each(observer, &target->processes->observers) {
@@ -276,6 +281,12 @@ void processes__free(struct processes *processes)
 	HASH_RELEASE_ALL(processes->entries, entry__free);
 	vector__free(&processes->observers);
 	free(processes);
+}
+
+void processes__observe_memory(struct processes *processes, mapping_handler handler, void *context)
+{
+	processes->on_memory = handler;
+	processes->memory_context = context;
 }
 
 int processes__observe(struct processes *processes, const struct process_observer *observer)
