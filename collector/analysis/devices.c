@@ -46,7 +46,10 @@ static struct row *get_row(struct devices *devices, const Wire__Batch *batch,
 				     .device = json_loads(device, 0, NULL),
 				     .xids = json_object(),
 				     .pid = process->pid,
-				     .rank = MAX(process->rank, -1) };
+				     .rank = -1 };
+	/* A process can gain its rank after its first readings. */
+	if (row && process->rank >= 0)
+		row->rank = process->rank;
 	return row;
 }
 

@@ -63,7 +63,13 @@ def test_the_checks_without_bpf_need_no_privilege(lab, bundle):
 
 def test_the_checks_with_bpf(lab, bundle):
     lab.require_bpf()
-    names = ["probe-counts", "whole-capture", "device-gauges", "agent-slowdown"]
+    names = [
+        "probe-counts",
+        "whole-capture",
+        "capture-in-profiler",
+        "device-gauges",
+        "agent-slowdown",
+    ]
     _, checks = run_checks(lab, bundle, *only(*names))
     assert list(checks) == names
     assert checks["probe-counts"]["figures"]["graphs"]["apis"] == {"cuGraphLaunch": 20}

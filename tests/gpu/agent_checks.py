@@ -4,6 +4,8 @@ import json
 import os
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from chrome import device_work, slices
 from compare import compare, kernels
@@ -15,6 +17,7 @@ RUN = [BUILD / "bin/lockstep", "run", "--job", JOB, "--capture", "--"]
 WITHOUT_LIBRARY = ["env", "-u", "CUDA_INJECTION64_PATH", "-u", "NVTX_INJECTION64_PATH"]
 INITIAL_PID_NAMESPACE = 0xEFFFFFFC
 DEVICE_PATIENCE_S = 10
+TICKS = 20
 
 
 def read_trace(rig):
@@ -72,21 +75,49 @@ def whole_capture(rig):
     require(rig.figures["kernels_under_python"], "no kernel has the Python stack of its launch")
 
 
+@contextmanager
+def services(rig, worker):
+    """A collector, and an agent that has only this worker in scope."""
+    collector = rig.serve("lockstep-collector", "--listen=127.0.0.1:0", "--answer-timeout=120s")
+    options = ["--job", JOB, "--window", "200ms", "--nvml-interval", "100ms"]
+    agent = rig.serve("lockstep-agent", "--pid", worker.pid, *options)
+    yield
+    for service in agent, collector:
+        service.terminate()
+        require(service.wait() == 0, f"{service.args[0]} failed; see the log")
+
+
+def capture_in_profiler(rig):
+    """The agent's capture takes nothing from a profiler that is running, subscribed or not."""
+    worker = rig.spawn("on-demand").ready()
+    with services(rig, worker):
+        while not json.loads(rig.cli("jobs", "--json")):
+            worker.call("measure", 0.1)
+        worker.call("start_profiler")
+        request = "capture", "--job", JOB, "--duration", "200ms", "--wait", "--json"
+        capture, launched = ThreadPoolExecutor().submit(rig.cli, *request, check=False), 0
+        while not launched or not capture.done():
+            worker.call("tick", TICKS)
+            launched += TICKS
+        seen = len(kernels(worker.call("stop_profiler")))
+    worker.finish()
+    state = json.loads(capture.result() or "{}")
+    rig.figures |= {"launched": launched, "profiler_kernels": seen}
+    rig.figures |= {key: state.get(key) for key in ("state", "warnings")}
+    require(state.get("state") in ("done", "partial"), "the capture did not run; see the log")
+    require(seen == launched, f"the profiler saw {seen} of {launched} kernels")
+
+
 def device_gauges(rig):
     """NVML's process list ties the device to the job."""
     if rig.simulated and os.stat("/proc/self/ns/pid").st_ino != INITIAL_PID_NAMESPACE:
         raise Unavailable("the simulated NVML needs the host's PID namespace")
     worker = rig.spawn().ready()
-    collector = rig.serve("lockstep-collector", "--listen", "127.0.0.1:0")
-    options = ["--job", JOB, "--window", "200ms", "--nvml-interval", "100ms"]
-    agent = rig.serve("lockstep-agent", "--pid", worker.pid, *options)
-    rows, deadline = [], time.monotonic() + DEVICE_PATIENCE_S * (6 if rig.simulated else 1)
-    while not rows and time.monotonic() < deadline:
-        worker.call("measure", 0.2)
-        rows = json.loads(rig.cli("devices", JOB, "--json", check=False) or "[]")
-    for service in agent, collector:
-        service.terminate()
-        require(service.wait() == 0, f"{service.args[0]} failed; see the log")
+    with services(rig, worker):
+        rows, deadline = [], time.monotonic() + DEVICE_PATIENCE_S * (6 if rig.simulated else 1)
+        while not rows and time.monotonic() < deadline:
+            worker.call("measure", 0.2)
+            rows = json.loads(rig.cli("devices", JOB, "--json", check=False) or "[]")
     worker.finish()
     require(rows, "no device was tied to the job; nvidia-smi must list it by the host's pid")
     gauges = rows[0]["gauges"]

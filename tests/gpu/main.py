@@ -46,6 +46,7 @@ CHECKS = {
     "library-slowdown": Check("library", 130, slowdown.library_slowdown),
     "probe-counts": Check("agent", 110, agent_checks.probe_counts),
     "whole-capture": Check("agent", 70, agent_checks.whole_capture),
+    "capture-in-profiler": Check("agent", 50, agent_checks.capture_in_profiler),
     "device-gauges": Check("agent", 50, agent_checks.device_gauges),
     "agent-slowdown": Check("agent", 110, slowdown.agent_slowdown),
 }
