@@ -194,8 +194,11 @@ static uint64_t next_window_end_ns(const struct pipeline *pipeline, uint64_t now
 static int start_sampling(struct pipeline *pipeline)
 {
 	const struct pipeline_parts *parts = &pipeline->parts;
-	int err = kernel__load(parts->kernel) ?: loop__start(parts->loop);
+	int err;
 
+	/* Reads the kernel's symbols now. Later it would hold up a new process's first records. */
+	stacks__kernel_frame(parts->stacks, 0, false);
+	err = kernel__load(parts->kernel) ?: loop__start(parts->loop);
 	if (err)
 		return err;
 	if (loop__watch(parts->loop, kernel__fd(parts->kernel), NULL, NULL))

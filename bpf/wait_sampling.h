@@ -11,6 +11,7 @@
 
 #include "bpf/waits_records.h"
 
+#define WAIT_INLINE static inline __attribute__((always_inline))
 #define WAIT_SITE_BITS 4
 #define WAIT_SAVED_STACKS 32
 #define WAIT_CHANCE_BITS 24
@@ -30,8 +31,7 @@ struct wait_sampler {
 	struct wait_stratum blind, sites[1 << WAIT_SITE_BITS];
 };
 
-static inline __attribute__((always_inline)) __u32 wait_stratum__hits(struct wait_stratum *stratum,
-								      __u32 chance)
+WAIT_INLINE __u32 wait_stratum__hits(struct wait_stratum *stratum, __u32 chance)
 {
 	__u32 end = stratum->position + chance, hits;
 
@@ -47,9 +47,8 @@ static inline __attribute__((always_inline)) __u32 wait_stratum__hits(struct wai
 	return hits;
 }
 
-static inline __attribute__((always_inline)) __u64
-wait_sampler__choose(struct wait_sampler *sampler, struct wait_stratum *stratum, __u64 size_ns,
-		     __u64 now_ns, __u64 interval_ns)
+WAIT_INLINE __u64 wait_sampler__choose(struct wait_sampler *sampler, struct wait_stratum *stratum,
+				       __u64 size_ns, __u64 now_ns, __u64 interval_ns)
 {
 	__u64 saved_ns = WAIT_SAVED_STACKS * interval_ns, weight = WAIT_WEIGHT_ONE;
 
@@ -73,17 +72,26 @@ wait_sampler__choose(struct wait_sampler *sampler, struct wait_stratum *stratum,
  * For a wait that has ended: its chance is in proportion to its length. `site` is a hash of where
  * it was. Returns its weight times WAIT_WEIGHT_ONE, or 0 if it is not taken.
  */
-static inline __attribute__((always_inline)) __u64
-wait_sampler__at_end(struct wait_sampler *sampler, __u32 site, __u64 length_ns, __u64 now_ns,
-		     __u64 interval_ns)
+WAIT_INLINE __u64 wait_sampler__at_end(struct wait_sampler *sampler, __u32 site, __u64 length_ns,
+				       __u64 now_ns, __u64 interval_ns)
 {
 	return wait_sampler__choose(sampler, &sampler->sites[site >> (32 - WAIT_SITE_BITS)],
 				    length_ns, now_ns, interval_ns);
 }
 
-/* The same for a wait that only begins: its chance follows from how often such waits come. */
-static inline __attribute__((always_inline)) __u64
-wait_sampler__at_start(struct wait_sampler *sampler, __u64 now_ns, __u64 interval_ns)
+/* The same as a wait begins. If it is not taken now, wait_sampler__at_end() may still take it. */
+WAIT_INLINE __u64 wait_sampler__if_saved(struct wait_sampler *sampler, __u64 now_ns,
+					 __u64 interval_ns)
+{
+	if (sampler->paid_until_ns > now_ns)
+		return 0;
+	return wait_sampler__choose(sampler, &sampler->blind, interval_ns, now_ns, interval_ns);
+}
+
+/* For a wait that can be taken only as it begins: its chance follows from how often such waits
+ * come. */
+WAIT_INLINE __u64 wait_sampler__at_start(struct wait_sampler *sampler, __u64 now_ns,
+					 __u64 interval_ns)
 {
 	__u64 gap_ns = now_ns - sampler->last_blind_ns;
 

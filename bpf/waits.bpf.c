@@ -1,12 +1,16 @@
 /*
  * waits.bpf.c - times every wait of the threads in scope, and reports some with their stacks.
  *
- * Only the current thread's memory can be read. A thread that waits in a system call still has the
- * same user stack when the call returns, so that stack is taken then, when the wait's length is
- * known. Any other wait, such as a preemption or a page fault, must be chosen as it begins.
+ * Only the current thread's memory can be read. A quiet thread's stack is taken as each wait
+ * begins. A busy thread's is taken when its system call returns: the user stack is still the same
+ * then, and the wait's length is known. Any other wait, such as a preemption, must be chosen as it
+ * begins.
  */
 #include "bpf/waits.h"
 #include "bpf/registers_x86_64.h"
+
+/* By then the agent may know more of the process, so a wait this long gets a second stack. */
+#define SECOND_STACK_NS (50 * 1000 * 1000)
 
 /* The agent sets these to keep the number of stacks within its budget. */
 __u64 wait_intervals_ns[WAIT_PACE_COUNT] = {};
@@ -83,18 +87,25 @@ static __always_inline bool ring_has_room(void)
 	       bpf_ringbuf_query(&records, BPF_RB_RING_SIZE) / 2;
 }
 
-/* `in_place` says whether the thread's user stack is still that of the wait. */
-static __always_inline void report_stack(void *ctx, enum snapshot_context context, __u64 start_ns,
-					 bool in_place)
+/* Takes the starts of the waits. `in_place` says whether the ended one's stack is still there. */
+static __always_inline void report_stack(void *ctx, enum snapshot_context context, __u64 ended_ns,
+					 bool in_place, __u64 begun_ns)
 {
 	struct wait_stack_record record;
 
 	record__init(&record.header, RECORD_WAIT_STACK, bpf_get_current_task_btf());
-	record.start_ns = start_ns;
-	if (in_place && ring_has_room() &&
-	    !snapshot__emit(ctx, &records, context, &record.header, sizeof(record)))
+	record.ended_ns = ended_ns;
+	record.begun_ns = 0;
+	if (ended_ns && !in_place) {
+		bpf_ringbuf_output(&records, &record, sizeof(record), BPF_RB_NO_WAKEUP);
+		record.ended_ns = 0;
+	}
+	record.begun_ns = begun_ns;
+	if (!(record.ended_ns | begun_ns))
 		return;
-	bpf_ringbuf_output(&records, &record, sizeof(record), BPF_RB_NO_WAKEUP);
+	if (!ring_has_room() ||
+	    snapshot__emit(ctx, &records, context, &record.header, sizeof(record)))
+		bpf_ringbuf_output(&records, &record, sizeof(record), BPF_RB_NO_WAKEUP);
 }
 
 /* Returns the wait's start if its stack must be taken now, or else 0. */
@@ -115,8 +126,9 @@ static __always_inline __u64 begin_wait(struct task_struct *task, bool preempted
 	now_ns = bpf_ktime_get_ns() & ~WAIT_CLAIMED;
 	waits->woken_ns = preempted || task->__state == TASK_RUNNING ? now_ns : 0;
 	waits->site = waits__site(task);
-	waits->weight = 0;
-	if (!waits->site)
+	if (waits->site)
+		waits->weight = wait_sampler__if_saved(&waits->sampler, now_ns, interval_ns(task));
+	else
 		waits->weight = wait_sampler__at_start(&waits->sampler, now_ns, interval_ns(task));
 	barrier();
 	waits->since_ns = now_ns;
@@ -124,7 +136,8 @@ static __always_inline __u64 begin_wait(struct task_struct *task, bool preempted
 }
 
 static __always_inline bool report_wait(struct task_struct *task, const struct thread_waits *waits,
-					__u64 start_ns, __u64 now_ns, __u64 weight)
+					__u64 start_ns, __u64 now_ns, __u64 weight,
+					bool stack_follows)
 {
 	struct wait_record *record = bpf_ringbuf_reserve(&records, sizeof(*record), 0);
 	long bytes;
@@ -135,7 +148,7 @@ static __always_inline bool report_wait(struct task_struct *task, const struct t
 	}
 	record__init(&record->header, RECORD_WAIT, task);
 	record->header.time_ns = now_ns;
-	record->header.flags = waits->site ? WAIT_STACK_FOLLOWS : 0;
+	record->header.flags = stack_follows ? WAIT_STACK_FOLLOWS : 0;
 	record->times.start_ns = start_ns;
 	record->times.woken_ns = waits->woken_ns;
 	record->weight = weight;
@@ -150,19 +163,15 @@ SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch_out, bool preempted, struct task_struct *task)
 {
 	struct owed_stack *owed = owed_stack();
-	__u64 start_ns = begin_wait(task, preempted);
-	bool in_place = true;
+	__u64 begun_ns = begin_wait(task, preempted), ended_ns;
 
-	if (owed && owed->start_ns) {
-		/* It waits again in the same call. If it has left that call, the stack is gone. */
-		if (!start_ns) {
-			start_ns = owed->start_ns;
-			in_place = owed->site == site_of(user_registers(task));
-		}
-		owed->start_ns = 0;
-	}
-	if (start_ns)
-		report_stack(ctx, SNAPSHOT_IN_SCHEDULER, start_ns, in_place);
+	if (!owed || !(owed->start_ns | begun_ns))
+		return 0;
+	/* A thread that still owes a stack waits again in the same call, as a rule. */
+	ended_ns = owed->start_ns;
+	owed->start_ns = 0;
+	report_stack(ctx, SNAPSHOT_IN_SCHEDULER, ended_ns,
+		     owed->site == site_of(user_registers(task)), begun_ns);
 	return 0;
 }
 
@@ -173,6 +182,7 @@ int BPF_PROG(on_switch_in, bool preempted, struct task_struct *previous, struct 
 	struct thread_waits *waits = task->flags & PF_KTHREAD ? NULL : thread_waits__find(task);
 	__u64 since_ns, start_ns, now_ns, weight;
 	struct owed_stack *owed;
+	bool stack_follows;
 
 	if (!waits)
 		return 0;
@@ -183,15 +193,18 @@ int BPF_PROG(on_switch_in, bool preempted, struct task_struct *previous, struct 
 		return 0;
 	if (since_ns & WAIT_CLAIMED)
 		weight = WAIT_WEIGHT_ONE;
-	else if (waits->site)
+	else if (waits->site && !waits->weight)
 		weight = wait_sampler__at_end(&waits->sampler, waits->site, now_ns - start_ns,
 					      now_ns, interval_ns(task));
 	else
 		weight = waits->weight;
-	if (!weight || !task_in_scope(task) || !report_wait(task, waits, start_ns, now_ns, weight))
+	if (!weight || !task_in_scope(task))
+		return 0;
+	stack_follows = waits->site && (!waits->weight || now_ns - start_ns >= SECOND_STACK_NS);
+	if (!report_wait(task, waits, start_ns, now_ns, weight, stack_follows))
 		return 0;
 	owed = owed_stack();
-	if (owed && waits->site) {
+	if (owed && stack_follows) {
 		owed->start_ns = start_ns;
 		owed->site = waits->site;
 	}
@@ -221,6 +234,6 @@ int BPF_PROG(on_wait_return, struct pt_regs *regs)
 	site = owed->site;
 	start_ns = __sync_lock_test_and_set(&owed->start_ns, 0);
 	if (start_ns)
-		report_stack(ctx, SNAPSHOT_IN_UPROBE, start_ns, site == site_of(regs));
+		report_stack(ctx, SNAPSHOT_IN_UPROBE, start_ns, site == site_of(regs), 0);
 	return 0;
 }

@@ -19,7 +19,7 @@
 struct thread_waits {
 	__u64 since_ns; /* 0 while it runs */
 	__u64 woken_ns;
-	__u64 weight;       /* of a wait outside a system call; 0 if it was not chosen */
+	__u64 weight;       /* 0 unless the wait was taken as it began */
 	__u64 described_ns; /* the start of the last wait that the listing has described */
 	__u32 site;         /* 0 outside a system call */
 	struct wait_sampler sampler;

@@ -7,7 +7,7 @@
 #define WAIT_WEIGHT_ONE 1024
 
 enum wait_flags {
-	WAIT_STACK_FOLLOWS = RECORD_FIRST_OWN_FLAG, /* otherwise it came before, if at all */
+	WAIT_STACK_FOLLOWS = RECORD_FIRST_OWN_FLAG, /* one may also have come at its start */
 };
 
 /* Each has its own budget of stacks. */
@@ -32,10 +32,11 @@ struct wait_record {
 	__u64 kernel_addresses[SNAPSHOT_MAX_KERNEL_FRAMES];
 };
 
-/* RECORD_WAIT_STACK: a wait's user stack. It has no snapshot if that could not be taken. */
+/* RECORD_WAIT_STACK: the user stack of one wait or two. It has no snapshot if that could not be
+ * taken. */
 struct wait_stack_record {
 	struct record_header header;
-	__u64 start_ns;
+	__u64 ended_ns, begun_ns; /* the starts of a wait that is over and of a new one, or 0 */
 };
 
 enum listing_mode {

@@ -33,7 +33,7 @@ struct wait {
 	const struct stack *kernel; /* from its end */
 	const struct stack *user;   /* from BPF */
 	uint64_t known_ns;          /* it went on at least until then */
-	bool ended, has_user_record;
+	bool ended;
 	UT_hash_handle hh;
 };
 
@@ -133,12 +133,31 @@ static const struct stack *join(struct open_waits *table, const struct stack *ke
 	return pool__stack(table->parts->pool, table->frames, count, !user || user->truncated);
 }
 
-/* The agent's own reading is kept if it is good, so that all parts of a wait have one stack. */
+static size_t count_python_frames(const struct stack *stack)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; stack && i < stack->count; i++)
+		count += stack->frames[i]->kind == WIRE__FRAME_KIND__FRAME_PYTHON;
+	return count;
+}
+
+/*
+ * Compares two readings of one wait. An early one can lack Python frames because the interpreter
+ * was not yet known, and a late one because the interpreter has shut down.
+ */
+static bool is_better(const struct stack *stack, const struct stack *other)
+{
+	if (!stack || !other)
+		return stack;
+	return (COMPARE(count_python_frames(stack), count_python_frames(other))
+			?: COMPARE(other->truncated, stack->truncated)) > 0;
+}
+
+/* Takes BPF's stack, or else the kernel's frames alone, unless the wait has one as good. */
 static void choose_stack(struct open_waits *table, struct process *process, struct wait *wait)
 {
-	const struct stack *read = wait->account.stack;
-
-	if (read && (!read->truncated || !wait->user))
+	if (wait->account.stack && !is_better(wait->user, wait->account.stack))
 		return;
 	if (!wait->kernel && wait->sleeper)
 		replace_held(wait->kernel,
@@ -187,25 +206,40 @@ static void add_end(struct open_waits *table, const struct wait_record *record)
 		wait->account.weight = (double)record->weight / WAIT_WEIGHT_ONE;
 	replace_held(wait->kernel,
 		     kernel_stack(table, record->kernel_addresses, record->kernel_frames));
-	if (wait->has_user_record || !(record->header.flags & WAIT_STACK_FOLLOWS))
+	if (!(record->header.flags & WAIT_STACK_FOLLOWS))
 		close_wait(table, process, wait);
+}
+
+static void give_stack(struct open_waits *table, struct process *process,
+		       const struct record_header *header, uint64_t start_ns,
+		       const struct stack *stack)
+{
+	struct wait *wait = start_ns ? wait_of(table, process, header, start_ns) : NULL;
+
+	if (wait && stack && !is_better(wait->user, stack))
+		replace_held(wait->user, stack);
+	if (wait && wait->ended)
+		close_wait(table, process, wait);
+}
+
+static bool lacks_nothing(const struct stack *stack)
+{
+	return stack && !stack->truncated && count_python_frames(stack);
 }
 
 static void add_stack(struct open_waits *table, const struct wait_stack_record *record,
 		      size_t bytes)
 {
-	struct resolved resolved;
-	struct wait *wait;
+	const struct record_header *header = &record->header;
+	struct process *process = processes__of_record(table->parts->processes, header);
+	struct wait *ended =
+		record->begun_ns ? NULL : wait_of(table, process, header, record->ended_ns);
+	struct resolved resolved = { 0 };
 
-	if (resolver__resolve(table->parts->resolver, &record->header, bytes, &resolved))
-		return;
-	wait = wait_of(table, resolved.process, &record->header, record->start_ns);
-	if (!wait)
-		return;
-	wait->has_user_record = true;
-	replace_held(wait->user, resolved.stack);
-	if (wait->ended)
-		close_wait(table, resolved.process, wait);
+	if (!ended || (!lacks_nothing(ended->user) && !lacks_nothing(ended->account.stack)))
+		resolver__resolve(table->parts->resolver, header, bytes, &resolved);
+	give_stack(table, process, header, record->ended_ns, resolved.stack);
+	give_stack(table, process, header, record->begun_ns, resolved.stack);
 }
 
 void open_waits__add_record(struct open_waits *table, const struct record_header *record,
@@ -267,8 +301,10 @@ static void read_stack(struct open_waits *table, struct process *process, struct
 	sleeper->reread_ns = now_ns + MAX(3 * (now_ns - sleeper->read_ns), FIRST_REREAD_NS);
 	stack = thread_listing__read_stack(table->listing, process, &sleeper->thread,
 					   &sleeper->snapshot);
-	if (stack)
+	if (stack && !is_better(wait->account.stack, stack))
 		replace_held(wait->account.stack, stack);
+	if (wait->user)
+		choose_stack(table, process, wait);
 }
 
 void open_waits__read_stacks(struct open_waits *table, size_t most)

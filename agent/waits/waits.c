@@ -42,7 +42,7 @@ static void on_record(void *context, const struct record_header *record, size_t 
 	const struct process *process = processes__find(waits->parts->processes, record->pid);
 	bool captured = process && open_waits__is_captured(process);
 
-	if (record->kind == RECORD_WAIT)
+	if (record->kind == RECORD_WAIT_STACK)
 		waits->budgets[captured ? WAIT_PACE_CAPTURE : WAIT_PACE_USUAL].stacks++;
 	open_waits__add_record(waits->open, record, bytes);
 }
