@@ -3,8 +3,12 @@
  * includer defines wait_random(), which gives 32 random bits.
  *
  * A thread has a right to one stack per interval, and may save up a few. While it has one, every
- * wait is taken. Otherwise a wait is taken with a known chance and weighted by its inverse, so the
- * expected sum is the true one whatever the interval is and however it changes.
+ * wait is taken. Otherwise a wait in a system call is taken with a known chance and weighted by its
+ * inverse, so the expected sum is the true one whatever the interval is and however it changes.
+ *
+ * Other waits are "blind": they must be chosen before their length is known. The inverse chance
+ * would turn one 4 ms preemption among a thousand short ones into 4 s. So the time of those not
+ * taken goes to the next one of the same kind that is, and the sum is exact.
  */
 #ifndef LOCKSTEP_BPF_WAIT_SAMPLING_H
 #define LOCKSTEP_BPF_WAIT_SAMPLING_H
@@ -25,10 +29,23 @@ struct wait_stratum {
 	__u32 position, point;
 };
 
+enum blind_kind {
+	BLIND_PREEMPTED,
+	BLIND_PREEMPTED_AFTER_CALL, /* mostly by a thread that the call woke */
+	BLIND_BLOCKED,
+	BLIND_KIND_COUNT,
+};
+
+struct blind_waits {
+	struct wait_stratum stratum;
+	__u64 last_ns, gap_ns; /* the latest start, and the mean time between starts */
+	__u64 untaken_ns;
+};
+
 struct wait_sampler {
 	__u64 paid_until_ns;
-	__u64 last_blind_ns, blind_gap_ns;
-	struct wait_stratum blind, sites[1 << WAIT_SITE_BITS];
+	struct blind_waits blind[BLIND_KIND_COUNT];
+	struct wait_stratum sites[1 << WAIT_SITE_BITS];
 };
 
 WAIT_INLINE __u32 wait_stratum__hits(struct wait_stratum *stratum, __u32 chance)
@@ -85,22 +102,32 @@ WAIT_INLINE __u64 wait_sampler__if_saved(struct wait_sampler *sampler, __u64 now
 {
 	if (sampler->paid_until_ns > now_ns)
 		return 0;
-	return wait_sampler__choose(sampler, &sampler->blind, interval_ns, now_ns, interval_ns);
+	return wait_sampler__choose(sampler, sampler->sites, interval_ns, now_ns, interval_ns);
 }
 
-/* For a wait that can be taken only as it begins: its chance follows from how often such waits
- * come. */
-WAIT_INLINE __u64 wait_sampler__at_start(struct wait_sampler *sampler, __u64 now_ns,
-					 __u64 interval_ns)
+/* Whether to take a blind wait. Its chance follows from how often its kind comes. */
+WAIT_INLINE int wait_sampler__takes_blind(struct wait_sampler *sampler, struct blind_waits *blind,
+					  __u64 now_ns, __u64 interval_ns)
 {
-	__u64 gap_ns = now_ns - sampler->last_blind_ns;
+	__u64 gap_ns = now_ns - blind->last_ns;
 
 	if (gap_ns > 4 * interval_ns)
 		gap_ns = 4 * interval_ns;
-	sampler->last_blind_ns = now_ns;
-	sampler->blind_gap_ns = (15 * sampler->blind_gap_ns + gap_ns) / 16;
-	return wait_sampler__choose(sampler, &sampler->blind, sampler->blind_gap_ns, now_ns,
-				    interval_ns);
+	blind->last_ns = now_ns;
+	blind->gap_ns = (15 * blind->gap_ns + gap_ns) / 16;
+	return wait_sampler__choose(sampler, &blind->stratum,
+				    blind->untaken_ns < interval_ns ? blind->gap_ns : interval_ns,
+				    now_ns, interval_ns) != 0;
+}
+
+/* Returns the weight of a blind wait that has ended, as wait_sampler__at_end() does. */
+WAIT_INLINE __u64 blind_waits__end(struct blind_waits *blind, int taken, __u64 length_ns)
+{
+	__u64 sum_ns = blind->untaken_ns + length_ns;
+
+	taken = taken && length_ns;
+	blind->untaken_ns = taken ? 0 : sum_ns;
+	return taken ? sum_ns * WAIT_WEIGHT_ONE / length_ns : 0;
 }
 
 #endif

@@ -108,6 +108,33 @@ static __always_inline void report_stack(void *ctx, enum snapshot_context contex
 		bpf_ringbuf_output(&records, &record, sizeof(record), BPF_RB_NO_WAKEUP);
 }
 
+static __always_inline struct blind_waits *blind_of(struct thread_waits *waits)
+{
+	__u64 kind = waits->blind_kind;
+
+	/* Keeps clang from moving the check away from the value that the verifier follows. */
+	barrier_var(kind);
+	return kind < BLIND_KIND_COUNT ? &waits->sampler.blind[kind] : waits->sampler.blind;
+}
+
+static __always_inline __u64 weight_at_start(struct thread_waits *waits, struct task_struct *task,
+					     __u64 now_ns)
+{
+	__u64 interval = interval_ns(task);
+
+	if (waits->site)
+		return wait_sampler__if_saved(&waits->sampler, now_ns, interval);
+	if (!waits->woken_ns)
+		waits->blind_kind = BLIND_BLOCKED;
+	else if ((long)syscall_number(user_registers(task)) < 0)
+		waits->blind_kind = BLIND_PREEMPTED;
+	else
+		waits->blind_kind = BLIND_PREEMPTED_AFTER_CALL;
+	return wait_sampler__takes_blind(&waits->sampler, blind_of(waits), now_ns, interval)
+		       ? WAIT_WEIGHT_ONE
+		       : 0;
+}
+
 /* Returns the wait's start if its stack must be taken now, or else 0. */
 static __always_inline __u64 begin_wait(struct task_struct *task, bool preempted)
 {
@@ -126,10 +153,7 @@ static __always_inline __u64 begin_wait(struct task_struct *task, bool preempted
 	now_ns = bpf_ktime_get_ns() & ~WAIT_CLAIMED;
 	waits->woken_ns = preempted || task->__state == TASK_RUNNING ? now_ns : 0;
 	waits->site = waits__site(task);
-	if (waits->site)
-		waits->weight = wait_sampler__if_saved(&waits->sampler, now_ns, interval_ns(task));
-	else
-		waits->weight = wait_sampler__at_start(&waits->sampler, now_ns, interval_ns(task));
+	waits->weight = weight_at_start(waits, task, now_ns);
 	barrier();
 	waits->since_ns = now_ns;
 	return waits->weight ? now_ns : 0;
@@ -193,11 +217,13 @@ int BPF_PROG(on_switch_in, bool preempted, struct task_struct *previous, struct 
 		return 0;
 	if (since_ns & WAIT_CLAIMED)
 		weight = WAIT_WEIGHT_ONE;
-	else if (waits->site && !waits->weight)
-		weight = wait_sampler__at_end(&waits->sampler, waits->site, now_ns - start_ns,
-					      now_ns, interval_ns(task));
+	else if (!waits->site)
+		weight = blind_waits__end(blind_of(waits), waits->weight, now_ns - start_ns);
 	else
-		weight = waits->weight;
+		weight = waits->weight
+				 ?: wait_sampler__at_end(&waits->sampler, waits->site,
+							 now_ns - start_ns, now_ns,
+							 interval_ns(task));
 	if (!weight || !task_in_scope(task))
 		return 0;
 	stack_follows = waits->site && (!waits->weight || now_ns - start_ns >= SECOND_STACK_NS);

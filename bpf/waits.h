@@ -22,6 +22,7 @@ struct thread_waits {
 	__u64 weight;       /* 0 unless the wait was taken as it began */
 	__u64 described_ns; /* the start of the last wait that the listing has described */
 	__u32 site;         /* 0 outside a system call */
+	__u32 blind_kind;
 	struct wait_sampler sampler;
 };
 

@@ -34,11 +34,11 @@ def spin(ready):
 ready = threading.Semaphore(0)
 for _ in range(200):
     threading.Thread(target=doze, daemon=True).start()
+while sum(f.f_code.co_name == "wait" for f in sys._current_frames().values()) < 200:
+    time.sleep(0.01)
 for function in flutter, spin:
     threading.Thread(target=function, args=[ready], daemon=True).start()
     ready.acquire()
-while sum(f.f_code.co_name == "wait" for f in sys._current_frames().values()) < 200:
-    time.sleep(0.01)
 print("ready")
 os.read(0, 1)
 """
@@ -97,11 +97,12 @@ def test_threads_that_switch_all_the_time_are_weighted_to_their_true_sum(run):
     # The scheduler's clock of CPU time leaves out interrupts and what a hypervisor takes, so the
     # workload counts more than the time between switches.
     reported = run.profile.under("switch", "pass_token")
-    assert reported.total == pytest.approx(run.measured_us["switching"], rel=0.35), run.profile
+    assert reported.total == pytest.approx(run.measured_us["switching"], rel=0.25), run.profile
 
 
 def test_waiting_for_a_cpu_is_kept_apart_from_being_blocked(run):
-    assert run.profile.under("compete").under("[runnable]").total > 0, run.profile
+    collecting = run.profile.under("collect")
+    assert collecting.under("[runnable]").total > collecting.total / 2, collecting
     sleeps = run.profile.under(line_of("long sleep"))
     blocked = sleeps.total - sleeps.under("[runnable]").total
     assert blocked >= 0.9 * 30 * 40_000, sleeps
@@ -114,7 +115,7 @@ def test_a_wait_ends_in_the_kernel_function_that_blocked(run):
 
 def test_gil_waits_and_garbage_collection_are_marked(run):
     assert run.profile.under("hold_the_gil", "[GIL wait]"), run.profile
-    assert run.profile.under("collect", "[Python GC]", "Garbage.__del__"), run.profile
+    assert run.profile.under("collect", "[Python GC]"), run.profile
 
 
 def test_a_thread_that_blocked_before_the_agent_started_appears_and_counts_once(lab):
@@ -142,7 +143,7 @@ def test_a_thread_that_blocked_before_the_agent_started_appears_and_counts_once(
 
     [span] = wait_until(spans, "the whole wait as one span")
     assert span["dur"] <= after_end - before_start
-    assert any(frame.startswith("doze") for frame in span["args"]["stack"])
+    assert "doze (" in span["args"]["stack"]
 
     def blocked_us():
         doze = lab.profile("j", type="offcpu").under("doze", "read")
@@ -151,19 +152,19 @@ def test_a_thread_that_blocked_before_the_agent_started_appears_and_counts_once(
     wait_until(lambda: abs(blocked_us() - span["dur"]) < 1000, "the shares to add up to the span")
 
 
-@pytest.mark.parametrize("attempt", range(3))
-def test_processes_that_block_right_after_exec_get_their_python_frames(lab, attempt):
-    """The agent is held up, so BPF's first stacks are taken before it knows the interpreter."""
+@pytest.mark.parametrize("held", ["never", "during exec", "until blocked"])
+def test_processes_that_block_right_after_exec_get_their_python_frames(lab, held):
+    """While the agent is held up, BPF's first stacks are taken before it knows the interpreter."""
     cgroup, count = lab.cgroup(), 12
     lab.collector()
     agent = lab.agent(cgroup=cgroup, window="200ms", job="j")
-    if attempt:
+    if held != "never":
         agent.signal(signal.SIGSTOP)
     sleepers = [
         lab.spawn(PYTHON, "-I", "-S", "-c", SLEEPER.replace("doze", f"doze{n}"), cgroup=cgroup)
         for n in range(count)
     ]
-    for sleeper in sleepers if attempt == 2 else []:
+    for sleeper in sleepers if held == "until blocked" else []:
         wait_until_reading(sleeper)
     agent.signal(signal.SIGCONT)
 
@@ -175,7 +176,8 @@ def test_processes_that_block_right_after_exec_get_their_python_frames(lab, atte
         return all(named.under("_start", f"doze{n}", "os_read", "read") for n in range(count))
 
     def unnamed_us():
-        reading = profile().under("os_read")
+        reading = profile().under("os_read", re.compile(r"pipe_read.*_\[k\]"))
+        reading = reading.where(lambda stack: not stack.has("[runnable]"))
         return reading.total - reading.under(re.compile(r"^doze\d+ ")).total
 
     wait_until(all_are_named, "every sleeper's Python frames")
@@ -187,12 +189,12 @@ def test_a_capture_holds_a_wait_that_goes_on(lab):
     start_sleeper(lab, cgroup)
     lab.collector(answer_timeout="120s")
     lab.agent(cgroup=cgroup, job="j", window="200ms")
-    wait_until(lambda: doze_us(lab), "the sleeper to appear")
+    wait_until(lambda: doze_us(lab) > 200_000, "the sleeper to have a past")
     for name, when in [("past", ["--ago", "100ms"]), ("next", [])]:
         lab.cli("capture", "--job", "j", "--id", name, "--duration", "50ms", "--wait", *when)
         [span] = lab.trace("j", capture=name).select(cat="wait")
         assert 0 < span["dur"] <= 50_001
-        assert any(frame.startswith("doze") for frame in span["args"]["stack"])
+        assert "doze (" in span["args"]["stack"]
 
 
 @pytest.mark.parametrize("flags", [[], ["--no-offcpu"]], ids=["default", "no-offcpu"])

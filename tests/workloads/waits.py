@@ -4,6 +4,7 @@ import ctypes
 import gc
 import json
 import os
+import resource
 import sys
 import threading
 import time
@@ -11,16 +12,8 @@ from collections import Counter
 from contextlib import contextmanager
 
 off_cpu_ns = Counter()
-libc = ctypes.CDLL(None)
 switcher = ctypes.CDLL(sys.argv[1])
 switcher.pass_token.restype = ctypes.c_uint64
-
-
-@contextmanager
-def timed(name):
-    start = time.monotonic_ns() - time.thread_time_ns()
-    yield
-    off_cpu_ns[name] += time.monotonic_ns() - time.thread_time_ns() - start
 
 
 def start(function, *arguments):
@@ -58,28 +51,24 @@ def switch(source, sink):
     off_cpu_ns["switching"] += waited_ns
 
 
-def planted():
-    """Quiet threads beside two that switch without a pause."""
+@contextmanager
+def switching():
+    """Two threads that wake each other without a pause."""
     (first_out, first_in), (second_out, second_in) = os.pipe(), os.pipe()
     pair = [start(switch, first_out, second_in), start(switch, second_out, first_in)]
     os.write(first_in, b"\1")
-    lock = threading.Lock()
-    lock.acquire()
-    waiter = start(wait_for_lock, lock)
-    for thread in [start(sleep_at_two_lines), start(release_slowly, lock, waiter), waiter]:
-        thread.join()
+    yield
     os.write(first_in, b"\0")
     for thread in pair:
         thread.join()
 
 
-def compete():
-    """Never blocks, and shares its CPU with a twin. The lock is not held while it counts."""
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    memory = ctypes.create_string_buffer(1 << 20)
-    with timed("competing"):
-        while time.thread_time() < 0.3:
-            libc.memset(memory, 1, len(memory))
+def planted():
+    lock = threading.Lock()
+    lock.acquire()
+    waiter = start(wait_for_lock, lock)
+    for thread in [start(sleep_at_two_lines), start(release_slowly, lock, waiter), waiter]:
+        thread.join()
 
 
 def hold_the_gil():
@@ -87,26 +76,29 @@ def hold_the_gil():
         pass
 
 
-class Garbage:
-    def __del__(self):
-        time.sleep(0.2)
+def preemptions():
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nivcsw
 
 
-def collect():
-    garbage = Garbage()
-    garbage.cycle = garbage
-    del garbage
-    gc.collect()
+def collect(heap):
+    """Never blocks."""
+    enough, end = preemptions() + 30, time.monotonic() + 0.3
+    while preemptions() < enough or time.monotonic() < end:
+        gc.collect()
+    return heap
 
 
 def main():
+    heap = [[] for _ in range(100_000)]
     print("ready")
     input()
-    planted()
-    for function in (compete, hold_the_gil):
-        for thread in [start(function), start(function)]:
-            thread.join()
-    collect()
+    with switching():
+        planted()
+    for thread in [start(hold_the_gil), start(hold_the_gil)]:
+        thread.join()
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    with switching():
+        collect(heap)
     print(json.dumps(off_cpu_ns))
 
 

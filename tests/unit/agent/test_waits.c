@@ -1,5 +1,6 @@
 /* Which waits get a stack, what they weigh, and how a wait is shared out. */
 #include <math.h>
+#include <stdio.h>
 
 #include "agent/waits/account.h"
 #include "agent/waits/budget.h"
@@ -97,17 +98,20 @@ static void preemptions_are_bounded_and_add_up(void **state UNUSED)
 {
 	struct wait_sampler sampler = { 0 };
 	uint64_t now_ns = NS_PER_S, stacks = 0;
-	double count = 0;
+	double waited_ns = 0, reported_ns = 0;
 
-	for (int i = 0; i < 2000000; i++) {
-		uint64_t weight = wait_sampler__at_start(&sampler, now_ns, INTERVAL_NS);
+	for (int i = 0; i < 1000000; i++) {
+		uint64_t length_ns = i % 1000 ? 5 * NS_PER_US : 4 * NS_PER_MS;
+		int taken = wait_sampler__takes_blind(&sampler, sampler.blind, now_ns, INTERVAL_NS);
+		uint64_t weight = blind_waits__end(sampler.blind, taken, length_ns);
 
-		count += (double)weight / WAIT_WEIGHT_ONE;
-		stacks += weight != 0;
-		now_ns += wait_random() % (20 * NS_PER_US);
+		waited_ns += (double)length_ns;
+		reported_ns += (double)weight / WAIT_WEIGHT_ONE * (double)length_ns;
+		stacks += taken;
+		now_ns += length_ns + NS_PER_US;
 	}
-	assert_near(count, 2000000, 40000);
-	assert_in_range(stacks, 2000, 2600);
+	assert_near(reported_ns, waited_ns, 2.0 * INTERVAL_NS);
+	assert_in_range(stacks, 900, 2000);
 }
 
 static void the_budget_finds_the_interval_that_fits_and_returns(void **state UNUSED)
