@@ -10,6 +10,7 @@
 #include "agent/collectives/collectives.h"
 #include "agent/control/gpu_source.h"
 #include "agent/marks/marks.h"
+#include "agent/gpu/clients.h"
 #include "agent/nvml/devices.h"
 #include "agent/options.h"
 #include "agent/overhead/overhead.h"
@@ -35,6 +36,7 @@ struct pipeline {
 	struct thread_listing *listing;
 	struct waits *waits;
 	struct dumps *dumps;
+	struct clients *clients;
 	struct devices *devices;
 	struct overhead *overhead;
 	struct marks *marks;
@@ -172,6 +174,9 @@ static int make_modules(struct pipeline *pipeline)
 	if (!pipeline->samples || make_waits(pipeline))
 		return out_of_memory();
 	if (marks__new(parts, pipeline->control, &pipeline->marks))
+		return out_of_memory();
+	pipeline->clients = clients__new(parts, options->gpu.perf_uprobes);
+	if (!pipeline->clients)
 		return out_of_memory();
 	if (devices__new(parts, options->nvml_interval_ns, &pipeline->devices))
 		return -ENOMEM;
@@ -345,6 +350,7 @@ void pipeline__free(struct pipeline *pipeline)
 		processes__remove_all(parts->processes);
 	collectives__free(pipeline->collectives);
 	gpu__free(parts->gpu);
+	clients__free(pipeline->clients);
 	control__free(pipeline->control);
 	marks__free(pipeline->marks);
 	devices__free(pipeline->devices);

@@ -19,6 +19,7 @@ enum record_kind {
 	RECORD_WAIT_STACK,  /* struct wait_stack_record */
 	RECORD_THREAD_DUMP, /* struct record_header: a running thread that a dump wants */
 	RECORD_COLLECTIVE,
+	RECORD_CUPTI_CALL = 15,
 	RECORD_KIND_COUNT = 16,
 };
 

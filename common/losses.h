@@ -31,6 +31,8 @@
 	X(GPU_RECORDS_DAMAGED, "gpu_records_damaged", "device records were damaged or left unfinished") \
 	X(GPU_RECORDS_UNFLUSHED, "gpu_records_unflushed", "device records were still inside CUPTI at the end") \
 	X(GPU_NAMES_DROPPED, "gpu_names_dropped", "kernels lack a name because the name table was full") \
+	X(CUPTI_GIVEN_UP, "cupti_given_up", "processes get no more device times because another profiler uses CUPTI") \
+	X(CUPTI_COLLISIONS, "cupti_collisions", "other profilers met lockstep's CUPTI session; both may lack device records") \
 	X(CUPTI_RECORDS_DROPPED, "cupti_records_dropped", "device records were dropped by CUPTI") \
 	/* Devices */ \
 	X(DEVICE_READINGS_MISSED, "device_readings_missed", "device readings were missed because the driver failed or hung") \

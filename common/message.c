@@ -7,6 +7,7 @@
 #include <string.h>
 #include <zstd.h>
 
+#include "common/durations.h"
 #include "common/utf8.h"
 
 #define MAGIC "LSTP"
@@ -79,6 +80,11 @@ static bool tables_are_sound(const Wire__Batch *b)
 
 static bool total_is_sound(const Wire__Batch *b, const Wire__Total *t)
 {
+	if (t->n_buckets != t->n_bucket_counts)
+		return false;
+	for (size_t i = 0; i < t->n_buckets; i++)
+		if (t->buckets[i] >= DURATION_BUCKETS)
+			return false;
 	return t->thread < b->n_threads && t->stack < b->n_stacks && t->name < b->n_strings &&
 	       t->action < b->n_strings && t->detail < b->n_strings && is_amount(t->weight) &&
 	       is_amount(t->duration_ns);

@@ -291,15 +291,12 @@ static int check_start(const struct request *r, struct request_error *error)
 
 static int check_mode(const struct request *r, struct request_error *error)
 {
-	static const char *const modes[] = { "sampled", "on-demand", "off", "default" };
-
 	if (r->type != REQUEST_MODE)
 		return r->mode ? refuse(error, "\"mode\" needs \"type\": \"mode\"") : 0;
 	if (r->process || r->command || request__samples_nodes(r))
 		return refuse(error, "a mode is set by job, ranks, nodes or pids only");
-	for (size_t i = 0; r->mode && i < ARRAY_SIZE(modes); i++)
-		if (!strcmp(r->mode, modes[i]))
-			return 0;
+	if (r->mode && request__is_mode(r->mode))
+		return 0;
 	return refuse(error, "\"mode\" must be sampled, on-demand, off or default");
 }
 
@@ -412,6 +409,12 @@ bool request__is_valid_id(const char *id)
 				   "0123456789._-");
 
 	return isalnum((unsigned char)id[0]) && !id[length] && length <= REQUEST_MAX_ID_BYTES;
+}
+
+bool request__is_mode(const char *name)
+{
+	return !strcmp(name, "sampled") || !strcmp(name, "on-demand") || !strcmp(name, "off") ||
+	       !strcmp(name, "default");
 }
 
 bool request__uses_steps(const struct request *request)

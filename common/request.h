@@ -75,6 +75,7 @@ struct request *request__from_json(const json_t *json, uint64_t sent_ns,
 void request__free(struct request *request); /* accepts NULL */
 
 bool request__is_valid_id(const char *id);
+bool request__is_mode(const char *name);
 /* Whether it starts at a step boundary. */
 bool request__uses_steps(const struct request *request);
 /* Whether it asks for what only the Python package can record. */

@@ -27,6 +27,7 @@ enum capture_state {
 #define STATUS_EXPIRED "expired"
 #define STATUS_NO_MATCH "no_match"
 #define STATUS_NO_STEPS "no_steps"
+#define STATUS_NO_KERNELS "no_kernels" /* CUPTI saw launches and timed none */
 #define STATUS_BUSY "busy"
 #define STATUS_NOT_CHOSEN "not_chosen" /* left out of a sample of nodes */
 #define STATUS_NOT_ASSIGNED "not_assigned"

@@ -38,8 +38,9 @@ struct member {
 	uint64_t start_ns, end_ns;
 
 	/* These belong to the session. */
-	bool caught_up;                     /* what the history had of it has been taken */
-	uint64_t first_launch, last_launch; /* correlations */
+	bool caught_up;                       /* what the history had of it has been taken */
+	uint64_t first_launch, last_launch;   /* correlations */
+	uint64_t timed_launches, device_work; /* that were kept; the first expect the second */
 };
 
 struct span {

@@ -112,6 +112,7 @@ static enum lane_id lane_of(const struct event *event)
 	case WIRE__KIND__KIND_THREAD:
 	case WIRE__KIND__KIND_PAUSE:
 	case WIRE__KIND__KIND_WARNING:
+	case WIRE__KIND__KIND_DEVICE_PROPERTIES:
 		return LANE_COUNT;
 	default:
 		return LANE_GPU;

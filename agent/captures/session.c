@@ -129,6 +129,9 @@ static bool is_asked_for(const struct session *s, const struct event *event)
 	if (event->kind == WIRE__KIND__KIND_LAUNCH || event->kind == WIRE__KIND__KIND_SYNC ||
 	    event->kind == WIRE__KIND__KIND_GPU_WINDOW)
 		return r->launches || r->device;
+	if (event->kind >= WIRE__KIND__KIND_DEVICE_SYNC &&
+	    event->kind <= WIRE__KIND__KIND_DEVICE_PROPERTIES)
+		return r->device;
 	return is_wait(event) ? r->offcpu : !is_device_work(event) || r->device;
 }
 
@@ -175,6 +178,9 @@ static bool decide(struct session *s, struct member *m, const struct event *even
 		return true;
 	if (event->kind == WIRE__KIND__KIND_LAUNCH && event->correlation)
 		note_launch(m, event->correlation);
+	m->timed_launches +=
+		event->kind == WIRE__KIND__KIND_LAUNCH && event->correlation && !event->number;
+	m->device_work += is_device_work(event);
 	if (is_wait(event) || event->kind == WIRE__KIND__KIND_SYNC ||
 	    event->kind == WIRE__KIND__KIND_GPU_WINDOW) {
 		clipped.start_ns = MAX(time.start_ns, bounds.start_ns);
@@ -199,6 +205,7 @@ static bool is_timeless(const struct session *s, const struct event *event)
 	if (s->capture->origin == ORIGIN_PROCESS && event->duration_ns)
 		return false;
 	return event->kind == WIRE__KIND__KIND_METADATA ||
+	       event->kind == WIRE__KIND__KIND_DEVICE_PROPERTIES ||
 	       event->kind == WIRE__KIND__KIND_WARNING || event->kind == WIRE__KIND__KIND_THREAD;
 }
 
@@ -355,10 +362,31 @@ static void add_remarks(struct session *s, const struct thread *voice)
 	}
 }
 
+/* A trace with launches and an empty device would say that the GPU was idle. */
+static void check_device_work(struct session *s)
+{
+	struct capture *c = s->capture;
+	uint64_t launches = s->anyone.timed_launches, work = s->anyone.device_work;
+
+	vector__each(m, &c->members) {
+		launches += m->timed_launches;
+		work += m->device_work;
+		if (c->request->device && m->timed_launches && !m->device_work)
+			capture__warn(c,
+				      "process %u made launches, but none was timed on the device",
+				      m->pid);
+	}
+	if (c->request->device && launches && !work)
+		capture__reject(c, CAPTURE_FAILED, STATUS_NO_KERNELS,
+				"it has launches but no device work: the GPU is stuck, or CUPTI "
+				"lost the records; the rest of the trace is kept");
+}
+
 void session__finish(struct session *s)
 {
 	s->horizon_ns = NEVER;
 	sift(s);
+	check_device_work(s);
 	if (!open_recording(s)) {
 		capture__reject(s->capture, CAPTURE_FAILED, STATUS_AGENT, "out of memory");
 		return;

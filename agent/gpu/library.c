@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/gpu/device_facts.h"
 #include "agent/gpu/join.h"
 #include "agent/rings/workload_names.h"
 #include "common/clock.h"
@@ -26,7 +27,9 @@ struct library {
 	bool failed; /* its last start failed */
 	bool broken; /* its ring is damaged */
 	bool exited; /* it has written its last record */
-	uint32_t reported_state;
+	bool gave_way, collided;
+	uint32_t reported_state, reclaims;
+	struct context_devices contexts;
 };
 
 static const struct {
@@ -70,6 +73,7 @@ static void report_unusable(const struct process *process, int err)
 int library__open(const struct library_options *options, struct library **out)
 {
 	struct process *process = options->process;
+	const struct other_client *other;
 	struct ring_reader *ring;
 	struct library *library;
 	int err;
@@ -93,6 +97,9 @@ int library__open(const struct library_options *options, struct library **out)
 	library->options = *options;
 	library->ring = ring;
 	library->names = (struct workload_names){ options->pool, process, ring, NULL, NULL, 0 };
+	other = clients__watch(process);
+	if (other)
+		library__give_way(library, other);
 	*out = library;
 	return 0;
 }
@@ -117,6 +124,7 @@ static void read_launch(struct library *library, const struct gpu_launch *record
 		.event.name = workload_names__text(&library->names, record->api),
 		.event.start_ns = record->start_ns,
 		.event.duration_ns = record->end_ns - record->start_ns,
+		.event.number = record->result || record->call == GPU_CALL_MEMORY,
 		.event.stream = record->stream,
 		.event.shared_bytes = record->shared_bytes,
 		.stack_weight = record->stack_weight,
@@ -163,12 +171,71 @@ static void read_activity(struct library *library, const struct gpu_activity *re
 
 	memcpy(work.grid, record->grid, sizeof(work.grid));
 	memcpy(work.block, record->block, sizeof(work.block));
+	context_devices__note(&library->contexts, record->context, record->device);
 	if (!work.thread)
 		lose(library, LOSS_EVENTS_DROPPED, 1);
 	else if (!has_times(library, record->start_ns, record->end_ns))
 		lose(library, LOSS_GPU_RECORDS_UNTIMED, 1);
 	else
 		join__add_work(library->join, record->correlation, &work, library->now_ns);
+}
+
+static bool is_sound(const struct library *library, const struct event *event)
+{
+	bool timed = has_times(library, event->start_ns, event->start_ns + event->duration_ns);
+
+	if (!event->thread || !timed)
+		lose(library, event->thread ? LOSS_GPU_RECORDS_UNTIMED : LOSS_EVENTS_DROPPED, 1);
+	return event->thread && timed;
+}
+
+/* The library does not report the call that waited, so there is nothing to join. */
+static void read_sync(struct library *library, const struct gpu_activity *record)
+{
+	struct event sync = {
+		.kind = WIRE__KIND__KIND_DEVICE_SYNC,
+		.flags = EVENT_TIMELINE_ONLY,
+		.thread = workload_names__thread(&library->names, 0),
+		.name = workload_names__text(&library->names, record->name),
+		.start_ns = record->start_ns,
+		.duration_ns = record->end_ns - record->start_ns,
+		.stream = record->stream,
+		.device = context_devices__find(&library->contexts, record->context),
+		.context = record->context,
+	};
+
+	if (is_sound(library, &sync))
+		recorder__add(library->options.recorder, &sync);
+}
+
+static void read_allocation(struct library *library, const struct gpu_allocation *record)
+{
+	struct event allocation = {
+		.kind = WIRE__KIND__KIND_ALLOCATION,
+		.flags = EVENT_TIMELINE_ONLY,
+		.thread = workload_names__thread(&library->names, 0),
+		.name = workload_names__text(&library->names, record->name),
+		.start_ns = record->time_ns,
+		.number = (int64_t)record->address,
+		.bytes = record->bytes,
+		/* Host memory has no device of its own. */
+		.device = record->device == UINT32_MAX
+				  ? context_devices__find(&library->contexts, record->context)
+				  : record->device,
+		.context = record->context,
+	};
+
+	context_devices__note(&library->contexts, allocation.context, allocation.device);
+	if (is_sound(library, &allocation))
+		join__add_work(library->join, record->correlation, &allocation, library->now_ns);
+}
+
+static void read_device(struct library *library, const struct gpu_device *record)
+{
+	struct event device = device_facts__properties(&library->names, record, library->now_ns);
+
+	if (is_sound(library, &device))
+		recorder__add(library->options.recorder, &device);
 }
 
 static bool is_whole(const struct library *library, const struct ring_record *record, size_t bytes)
@@ -195,6 +262,18 @@ static void on_record(void *context, const struct ring_record *record)
 	case GPU_RECORD_MEMSET:
 		if (is_whole(library, record, sizeof(struct gpu_activity)))
 			read_activity(library, (const struct gpu_activity *)record);
+		break;
+	case GPU_RECORD_SYNC:
+		if (is_whole(library, record, sizeof(struct gpu_activity)))
+			read_sync(library, (const struct gpu_activity *)record);
+		break;
+	case GPU_RECORD_ALLOCATION:
+		if (is_whole(library, record, sizeof(struct gpu_allocation)))
+			read_allocation(library, (const struct gpu_allocation *)record);
+		break;
+	case GPU_RECORD_DEVICE:
+		if (is_whole(library, record, sizeof(struct gpu_device)))
+			read_device(library, (const struct gpu_device *)record);
 		break;
 	default: /* from a newer library */
 		break;
@@ -308,6 +387,60 @@ bool library__can_trace(const struct library *library, enum gpu_purpose purpose)
 void library__forgive(struct library *library)
 {
 	library->failed = false;
+}
+
+static void warn(struct library *library, const char *text)
+{
+	struct event warning = { .kind = WIRE__KIND__KIND_WARNING,
+				 .flags = EVENT_TIMELINE_ONLY,
+				 .thread = workload_names__thread(&library->names, 0),
+				 .name = pool__string(library->options.pool, text),
+				 .start_ns = clock__monotonic_ns() };
+
+	log_warn("gpu: %s", text);
+	if (warning.thread && warning.name)
+		recorder__add(library->options.recorder, &warning);
+}
+
+void library__give_way(struct library *library, const struct other_client *other)
+{
+	uint32_t pid = library->options.process->pid;
+	const struct library_session *session = &library->session;
+	char text[512];
+
+	ring_reader__control(library->ring, GPU_CONTROL_OTHER_CLIENT, other->hold);
+	drain(library, false);
+	library__stop(library);
+	library->failed = true;
+	library->reported_state = GPU_STATE_OTHER_CLIENT;
+	if (!library->gave_way) {
+		snprintf(text, sizeof(text),
+			 "another profiler uses CUPTI in process %u (%s), so lockstep leaves CUPTI "
+			 "alone there; launches are still traced",
+			 pid, other->origin);
+		warn(library, text);
+		lose(library, LOSS_CUPTI_GIVEN_UP, 1);
+		library->gave_way = true;
+	}
+	if (library->collided || !session->start_ns || other->called_ns < session->start_ns ||
+	    (session->end_ns && other->called_ns > session->end_ns))
+		return;
+	snprintf(text, sizeof(text),
+		 "that profiler started while lockstep held CUPTI in process %u, so both may lack "
+		 "device records; run it again, after 'lockstep mode off' if it was refused",
+		 pid);
+	warn(library, text);
+	lose(library, LOSS_CUPTI_COLLISIONS, 1);
+	library->collided = true;
+}
+
+void library__reclaim(struct library *library)
+{
+	if (library__is_idle(library))
+		return;
+	ring_reader__control(library->ring, GPU_CONTROL_RECLAIM, ++library->reclaims);
+	ring_reader__wake(library->ring);
+	lose(library, LOSS_CUPTI_RECORDS_DROPPED, LOSS_UNKNOWN);
 }
 
 void library__adjust(struct library *library, uint32_t stack_every, uint64_t until_ns)

@@ -5,6 +5,7 @@
 #ifndef LOCKSTEP_LIBRARY_H
 #define LOCKSTEP_LIBRARY_H
 
+#include "agent/gpu/clients.h"
 #include "agent/gpu/gpu_event.h"
 #include "agent/gpu/modes.h"
 #include "agent/processes/resolver.h"
@@ -35,6 +36,10 @@ enum gpu_mode library__mode(const struct library *library);
 /* Whether it can trace for this purpose. After a failure it cannot, until library__forgive(). */
 bool library__can_trace(const struct library *library, enum gpu_purpose purpose);
 void library__forgive(struct library *library);
+/* Leaves CUPTI to another client for good, and tells the user. Call it again if its hold grows. */
+void library__give_way(struct library *library, const struct other_client *other);
+/* Takes CUPTI's records back from our own use of torch.profiler, which has no need of them. */
+void library__reclaim(struct library *library);
 
 void library__start(struct library *library, enum gpu_purpose purpose, uint32_t stack_every,
 		    uint64_t until_ns);

@@ -112,6 +112,11 @@ static bool library_can_trace(const struct tracer *tracer, enum gpu_purpose purp
 	return tracer->library && library__can_trace(tracer->library, purpose);
 }
 
+struct library *tracer__library(const struct tracer *tracer)
+{
+	return tracer ? tracer->library : NULL;
+}
+
 enum gpu_mode tracer__mode(const struct tracer *tracer)
 {
 	return tracer->library ? library__mode(tracer->library)

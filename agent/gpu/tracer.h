@@ -35,6 +35,7 @@ bool tracer__add_file(struct tracer *tracer, struct object *object, enum probe_l
 void tracer__note_late_probe(struct tracer *tracer);
 bool tracer__has_driver(const struct tracer *tracer);
 
+struct library *tracer__library(const struct tracer *tracer); /* accepts NULL; NULL without one */
 enum gpu_mode tracer__mode(const struct tracer *tracer);
 /* The mode may have changed: ends the window, or chooses the capture's source again. */
 void tracer__follow_mode(struct tracer *tracer);

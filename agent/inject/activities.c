@@ -22,14 +22,22 @@ static const CUpti_ActivityKind kinds[] = {
 	CUPTI_ACTIVITY_KIND_MEMSET,
 };
 
+/* Only timelines show these, so windows do not pay for them. A refusal loses only that kind. */
+static const CUpti_ActivityKind capture_kinds[] = {
+	CUPTI_ACTIVITY_KIND_SYNCHRONIZATION,
+	CUPTI_ACTIVITY_KIND_MEMORY2,
+};
+
 static uint8_t pool[POOL_BYTES] __attribute__((aligned(4096)));
 
 /* CUPTI's buffer callbacks take no context, and cannot be unregistered. */
 static struct {
 	const struct cupti *cupti;
 	struct writer *writer;
-	uint64_t lent; /* one bit for each buffer of the pool */
+	uint64_t lent;        /* one bit for each buffer of the pool */
+	uint64_t written_off; /* lent ones that went to another profiler's callback */
 	uint32_t extra_lent;
+	bool has_capture_kinds;
 	uint64_t clock_offset_ns;
 } shared;
 
@@ -81,11 +89,29 @@ static void on_request(uint8_t **buffer, size_t *size, size_t *max_records)
 	}
 }
 
+static void write_allocation(struct writer *writer, struct gpu_allocation *allocation)
+{
+	uint64_t offset_ns = LOAD(shared.clock_offset_ns);
+
+	if (launches__left_out(allocation->correlation))
+		return;
+	if (allocation->time_ns <= offset_ns) {
+		writer__count(writer, GPU_LOST_UNTIMED, 1);
+		return;
+	}
+	allocation->time_ns -= offset_ns;
+	if (!writer__put(writer, &allocation->record))
+		writer__count(writer, GPU_LOST_ACTIVITIES, 1);
+}
+
 static void write_activity(struct writer *writer, const CUpti_Activity *record)
 {
 	uint64_t offset_ns = LOAD(shared.clock_offset_ns);
+	struct gpu_allocation allocation;
 	struct gpu_activity activity;
 
+	if (records__convert_allocation(writer, record, &allocation))
+		write_allocation(writer, &allocation);
 	if (!records__convert(writer, record, &activity) ||
 	    launches__left_out(activity.correlation))
 		return;
@@ -130,6 +156,12 @@ static void on_complete(UNUSED CUcontext context, UNUSED uint32_t stream, uint8_
 		ADD(shared.extra_lent, -1);
 }
 
+CUptiResult activities__claim(void)
+{
+	return shared.cupti->ActivityRegisterTimestampCallback(read_clock)
+		       ?: shared.cupti->ActivityRegisterCallbacks(on_request, on_complete);
+}
+
 CUptiResult activities__start(const struct cupti *cupti, struct writer *writer)
 {
 	CUptiResult result;
@@ -138,8 +170,7 @@ CUptiResult activities__start(const struct cupti *cupti, struct writer *writer)
 	STORE(shared.writer, writer);
 	STORE(shared.clock_offset_ns, system__clock_ns(CLOCK_REALTIME) - system__now_ns());
 	/* The clock must be registered before any kind is enabled. */
-	result = cupti->ActivityRegisterTimestampCallback(read_clock);
-	result = result ?: cupti->ActivityRegisterCallbacks(on_request, on_complete);
+	result = activities__claim();
 	for (size_t i = 0; i < ARRAY_SIZE(kinds) && !result; i++) {
 		result = cupti->ActivityEnable(kinds[i]);
 		for (size_t undo = 0; result && undo < i; undo++)
@@ -148,8 +179,18 @@ CUptiResult activities__start(const struct cupti *cupti, struct writer *writer)
 	return result;
 }
 
+void activities__add_capture_kinds(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(capture_kinds) && !shared.has_capture_kinds; i++)
+		shared.cupti->ActivityEnable(capture_kinds[i]);
+	shared.has_capture_kinds = true;
+}
+
 void activities__stop(void)
 {
+	for (size_t i = 0; i < ARRAY_SIZE(capture_kinds) && shared.has_capture_kinds; i++)
+		shared.cupti->ActivityDisable(capture_kinds[i]);
+	shared.has_capture_kinds = false;
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
 		shared.cupti->ActivityDisable(kinds[i]);
 }
@@ -159,6 +200,8 @@ void activities__flush(bool forced)
 	size_t dropped = 0;
 
 	shared.cupti->ActivityFlushAll(forced ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+	if (forced)
+		shared.written_off = LOAD(shared.lent);
 	if (!shared.cupti->ActivityGetNumDroppedRecords(NULL, 0, &dropped))
 		writer__count(shared.writer, GPU_LOST_IN_CUPTI, dropped);
 	else if (forced) /* once a session */
@@ -167,7 +210,8 @@ void activities__flush(bool forced)
 
 bool activities__pending(void)
 {
-	return LOAD(shared.lent) || LOAD(shared.extra_lent);
+	shared.written_off &= LOAD(shared.lent);
+	return LOAD(shared.lent) & ~shared.written_off || LOAD(shared.extra_lent);
 }
 
 void activities__forget(void)

@@ -21,6 +21,7 @@ struct call {
 /* clang-format off */
 #define ID(name) CUPTI_DRIVER_TRACE_CBID_##name
 #define TWINS(name, twin, ...) [ID(name)] = { __VA_ARGS__ }, [ID(name##twin)] = { __VA_ARGS__ }
+#define PLAIN(name, kind) [ID(name)] = { LAYOUT_NO_STREAM, GPU_CALL_##kind, 0 }
 #define BLOCKING(name, kind) TWINS(name, _ptds, LAYOUT_NO_STREAM, GPU_CALL_##kind, 0)
 #define QUEUED(name, kind) \
 	TWINS(name, _ptsz, LAYOUT_STREAM, GPU_CALL_##kind, offsetof(name##_params, hStream))
@@ -58,6 +59,13 @@ static const struct call calls[] = {
 	BLOCKING(cuMemsetD2D8_v2, MEMSET),	QUEUED(cuMemsetD2D8Async, MEMSET),
 	BLOCKING(cuMemsetD2D16_v2, MEMSET),	QUEUED(cuMemsetD2D16Async, MEMSET),
 	BLOCKING(cuMemsetD2D32_v2, MEMSET),	QUEUED(cuMemsetD2D32Async, MEMSET),
+
+	PLAIN(cuMemAlloc_v2, MEMORY),		QUEUED(cuMemAllocAsync, MEMORY),
+	PLAIN(cuMemAllocPitch_v2, MEMORY),	QUEUED(cuMemAllocFromPoolAsync, MEMORY),
+	PLAIN(cuMemAllocManaged, MEMORY),	PLAIN(cuMemCreate, MEMORY),
+	PLAIN(cuMemFree_v2, MEMORY),		QUEUED(cuMemFreeAsync, MEMORY),
+	PLAIN(cuMemRelease, MEMORY),		PLAIN(cuMemHostAlloc, MEMORY),
+	PLAIN(cuMemAllocHost_v2, MEMORY),	PLAIN(cuMemFreeHost, MEMORY),
 };
 /* clang-format on */
 

@@ -22,7 +22,8 @@ static struct control {
 	enum gpu_mode mode;
 	pid_t thread_owner; /* the process in which the thread runs */
 	bool tracing, traced_before;
-	bool failed; /* since the last wake */
+	bool failed;   /* since the last wake */
+	bool gave_way; /* to another client of CUPTI */
 	uint32_t exiting, finished;
 } control;
 
@@ -58,7 +59,13 @@ static void start_tracing(void)
 {
 	struct failure failure;
 
-	control.tracing = session__start(control.writer, purpose(), &failure);
+	if (control.gave_way)
+		failure__set(&failure, GPU_STATE_OTHER_CLIENT,
+			     "another profiler, such as torch.profiler, has used CUPTI in this "
+			     "process, so lockstep leaves it alone; restart the process without "
+			     "that profiler to get device times");
+	else
+		control.tracing = session__start(control.writer, purpose(), &failure);
 	control.failed = !control.tracing;
 	if (control.failed) {
 		set_state(failure.state, failure.detail);
@@ -79,7 +86,9 @@ static uint32_t obey(void)
 
 	if (wake != LOAD(control.header->woken))
 		control.failed = false;
-	if (control.tracing && !(is_wanted() && session__poll(purpose()))) {
+	if (LOAD(control.header->controls[GPU_CONTROL_OTHER_CLIENT]))
+		control.gave_way = true;
+	if (control.tracing && (control.gave_way || !is_wanted() || !session__poll(purpose()))) {
 		session__stop(&control.exiting);
 		control.tracing = false;
 		set_state(GPU_STATE_DORMANT, NULL);

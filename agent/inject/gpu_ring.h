@@ -24,9 +24,19 @@
 
 /* Indexes of ring_header.controls. */
 enum gpu_control {
-	GPU_CONTROL_PURPOSE,     /* enum gpu_purpose */
-	GPU_CONTROL_STACK_EVERY, /* one launch in N, at random, gets a stack; 0: none. Live. */
-	GPU_CONTROL_SAMPLED,     /* the agent has put the process in mode `sampled` */
+	GPU_CONTROL_PURPOSE,      /* enum gpu_purpose */
+	GPU_CONTROL_STACK_EVERY,  /* one launch in N, at random, gets a stack; 0: none. Live. */
+	GPU_CONTROL_SAMPLED,      /* the agent has put the process in mode `sampled` */
+	GPU_CONTROL_OTHER_CLIENT, /* enum gpu_other_client; the library keeps the highest for good
+				   */
+	GPU_CONTROL_RECLAIM, /* when it changes, the library registers its buffer callbacks again */
+};
+
+/* How much of CUPTI someone else has asked for. */
+enum gpu_other_client {
+	GPU_OTHER_CLIENT_NONE,
+	GPU_OTHER_CLIENT_PRESENT,
+	GPU_OTHER_CLIENT_RECORDS, /* activity records: they must not be switched off or flushed */
 };
 
 enum gpu_purpose {
@@ -58,6 +68,7 @@ enum gpu_state {
 	GPU_STATE_NO_CUPTI,
 	GPU_STATE_CUPTI_MISMATCH,
 	GPU_STATE_CUPTI_FAILED,
+	GPU_STATE_OTHER_CLIENT, /* for the rest of the process's life */
 };
 
 /* Indexes of ring_header.counters. RING_LOST_RECORDS is the sum of all that the ring refused. */
@@ -75,6 +86,10 @@ enum gpu_record_kind {
 	GPU_RECORD_KERNEL,                          /* struct gpu_activity */
 	GPU_RECORD_COPY,                            /* struct gpu_activity */
 	GPU_RECORD_MEMSET,                          /* struct gpu_activity */
+	/* The rest come in captures only. */
+	GPU_RECORD_SYNC,       /* struct gpu_activity, without a device */
+	GPU_RECORD_ALLOCATION, /* struct gpu_allocation */
+	GPU_RECORD_DEVICE,     /* struct gpu_device */
 };
 
 /*
@@ -94,6 +109,7 @@ enum gpu_call {
 	GPU_CALL_GRAPH, /* all of its activities share its correlation */
 	GPU_CALL_COPY,
 	GPU_CALL_MEMSET,
+	GPU_CALL_MEMORY, /* allocates or frees; it may have a gpu_allocation */
 };
 
 /* A driver call that queues device work. Written on return, so its activity can precede it. */
@@ -124,6 +140,42 @@ struct gpu_activity {
 	uint32_t shared_bytes, registers;
 };
 
+struct gpu_allocation {
+	struct ring_record record;
+	uint64_t time_ns, address, bytes;
+	uint32_t correlation;
+	uint32_t name; /* like "Allocate (Device)" or "Free (Pinned)" */
+	uint32_t device, context;
+};
+
+/* Kineto's key, and the end of the driver's name for it. */
+/* clang-format off */
+#define GPU_DEVICE_ATTRIBUTES(X) \
+	X(computeMajor, COMPUTE_CAPABILITY_MAJOR) \
+	X(computeMinor, COMPUTE_CAPABILITY_MINOR) \
+	X(maxThreadsPerBlock, MAX_THREADS_PER_BLOCK) \
+	X(maxThreadsPerMultiprocessor, MAX_THREADS_PER_MULTIPROCESSOR) \
+	X(regsPerBlock, MAX_REGISTERS_PER_BLOCK) \
+	X(warpSize, WARP_SIZE) \
+	X(sharedMemPerBlock, MAX_SHARED_MEMORY_PER_BLOCK) \
+	X(numSms, MULTIPROCESSOR_COUNT) \
+	X(regsPerMultiprocessor, MAX_REGISTERS_PER_MULTIPROCESSOR) \
+	X(sharedMemPerBlockOptin, MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) \
+	X(sharedMemPerMultiprocessor, MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)
+/* clang-format on */
+#define GPU_DEVICE_ATTRIBUTE_COUNT 11
+
+/* Written early in a capture's session and again at its end. */
+struct gpu_device {
+	struct ring_record record;
+	uint64_t memory_bytes;
+	uint32_t index, name;
+	uint32_t cupti_version, driver_version, runtime_version; /* 0 if unknown */
+	int32_t attributes[GPU_DEVICE_ATTRIBUTE_COUNT];          /* -1 if unknown */
+};
+
+_Static_assert(sizeof(struct gpu_allocation) == 48, "records are a shared format");
+_Static_assert(sizeof(struct gpu_device) == 80, "records are a shared format");
 _Static_assert(sizeof(struct gpu_session) == 32, "records are a shared format");
 _Static_assert(sizeof(struct gpu_launch) == 88, "records are a shared format");
 _Static_assert(sizeof(struct gpu_activity) == 88, "records are a shared format");

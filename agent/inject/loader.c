@@ -158,6 +158,18 @@ static bool check_version(uint32_t version, int driver_major, struct failure *fa
 	return true;
 }
 
+uint32_t cupti__runtime_version(void)
+{
+	struct search runtime = { .prefix = "libcudart" };
+	void *library = dl_iterate_phdr(match_object, &runtime)
+				? dlopen(runtime.path, RTLD_NOW | RTLD_NOLOAD)
+				: NULL;
+	int (*get_version)(int *) = library ? dlsym(library, "cudaRuntimeGetVersion") : NULL;
+	int version = 0;
+
+	return get_version && !get_version(&version) ? version : 0;
+}
+
 bool cupti__load(struct cupti *cupti, struct failure *failure)
 {
 	void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), *library;
@@ -175,6 +187,8 @@ bool cupti__load(struct cupti *cupti, struct failure *failure)
 	if (!library || !resolve(library, &found, failure))
 		return false;
 	found.get_context = dlsym(driver, "cuCtxGetCurrent");
+	found.driver = driver;
+	found.driver_version = driver_version;
 	found.GetVersion(&found.version);
 	if (!check_version(found.version, driver_version / 1000, failure))
 		return false;

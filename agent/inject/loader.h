@@ -25,7 +25,9 @@ struct cupti {
 	CUPTI_FUNCTIONS(CUPTI_POINTER)
 #undef CUPTI_POINTER
 	__typeof__(cuCtxGetCurrent) *get_context; /* the driver's */
+	void *driver;
 	uint32_t version; /* 0 until loaded */
+	uint32_t driver_version;
 };
 /* clang-format on */
 
@@ -40,5 +42,7 @@ bool failure__set(struct failure *failure, enum gpu_state state, const char *for
 
 /* Returns whether *cupti was filled. A CUPTI that was opened is never closed. */
 bool cupti__load(struct cupti *cupti, struct failure *failure);
+/* Of the process's shared CUDA runtime, or 0. Never call it from inside a call of the driver. */
+uint32_t cupti__runtime_version(void);
 
 #endif

@@ -93,6 +93,50 @@ static struct gpu_activity convert_memset(struct writer *writer, const memset_re
 	};
 }
 
+static struct gpu_activity convert_sync(struct writer *writer,
+					const CUpti_ActivitySynchronization *sync)
+{
+	static const char *const names[] = { "Unknown Sync", "Event Sync", "Stream Wait Event",
+					     "Stream Sync", "Context Sync" };
+
+	return (struct gpu_activity){
+		.record = { sizeof(struct gpu_activity), GPU_RECORD_SYNC },
+		.start_ns = sync->start,
+		.end_ns = sync->end,
+		.correlation = sync->correlationId,
+		.name = writer__name(writer,
+				     names[sync->type < ARRAY_SIZE(names) ? sync->type : 0]),
+		.context = sync->contextId,
+		.stream = sync->streamId,
+	};
+}
+
+bool records__convert_allocation(struct writer *writer, const CUpti_Activity *record,
+				 struct gpu_allocation *out)
+{
+	const CUpti_ActivityMemory3 *memory = (const void *)record;
+	char text[32], *end;
+
+	if (record->kind != CUPTI_ACTIVITY_KIND_MEMORY2)
+		return false;
+	end = stpcpy(text,
+		     memory->memoryOperationType == CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE
+			     ? "Free ("
+			     : "Allocate (");
+	stpcpy(stpcpy(end, memory_name(memory->memoryKind)), ")");
+	*out = (struct gpu_allocation){
+		.record = { sizeof(*out), GPU_RECORD_ALLOCATION },
+		.time_ns = memory->timestamp,
+		.address = memory->address,
+		.bytes = memory->bytes,
+		.correlation = memory->correlationId,
+		.name = writer__name(writer, text),
+		.device = memory->deviceId,
+		.context = memory->contextId,
+	};
+	return true;
+}
+
 bool records__convert(struct writer *writer, const CUpti_Activity *record, struct gpu_activity *out)
 {
 	switch (record->kind) {
@@ -107,6 +151,9 @@ bool records__convert(struct writer *writer, const CUpti_Activity *record, struc
 		return true;
 	case CUPTI_ACTIVITY_KIND_MEMSET:
 		*out = convert_memset(writer, (const void *)record);
+		return true;
+	case CUPTI_ACTIVITY_KIND_SYNCHRONIZATION:
+		*out = convert_sync(writer, (const void *)record);
 		return true;
 	default:
 		return false;

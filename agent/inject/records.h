@@ -8,5 +8,7 @@
 /* Returns false for a kind that is not ours. Times stay on CUPTI's clock. Safe on any thread. */
 bool records__convert(struct writer *writer, const CUpti_Activity *record,
 		      struct gpu_activity *out);
+bool records__convert_allocation(struct writer *writer, const CUpti_Activity *record,
+				 struct gpu_allocation *out);
 
 #endif

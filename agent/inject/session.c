@@ -4,6 +4,7 @@
 
 #include "agent/inject/activities.h"
 #include "agent/inject/calls.h"
+#include "agent/inject/devices.h"
 #include "agent/inject/launches.h"
 #include "agent/inject/system.h"
 #include "common/macros.h"
@@ -18,6 +19,8 @@ static struct {
 	struct writer *writer;
 	CUpti_SubscriberHandle subscriber;
 	struct gpu_session record;
+	bool described; /* the devices, in this session */
+	uint32_t reclaim;
 } session;
 
 static __thread bool finalize_here;
@@ -33,6 +36,11 @@ static void on_callback(UNUSED void *userdata, CUpti_CallbackDomain domain, CUpt
 		launches__on_callback(id, data);
 	else if (finalize_here && data->callbackSite == CUPTI_API_EXIT)
 		finalize_here = session.cupti.Finalize() != CUPTI_SUCCESS;
+}
+
+static uint32_t read_control(enum gpu_control control)
+{
+	return LOAD(writer__header(session.writer)->controls[control]);
 }
 
 static bool explain(CUptiResult result, struct failure *failure)
@@ -85,7 +93,11 @@ bool session__start(struct writer *writer, enum gpu_purpose purpose, struct fail
 		cupti->Unsubscribe(session.subscriber);
 		return explain(result, failure);
 	}
+	if (purpose == GPU_PURPOSE_CAPTURE)
+		activities__add_capture_kinds();
 	session.writer = writer;
+	session.described = false;
+	session.reclaim = read_control(GPU_CONTROL_RECLAIM);
 	session.record = (struct gpu_session){
 		.record = { sizeof(session.record), GPU_RECORD_SESSION },
 		.start_ns = system__now_ns(),
@@ -98,8 +110,16 @@ bool session__start(struct writer *writer, enum gpu_purpose purpose, struct fail
 
 bool session__poll(enum gpu_purpose purpose)
 {
-	if (purpose == GPU_PURPOSE_CAPTURE)
+	uint32_t reclaim = read_control(GPU_CONTROL_RECLAIM);
+
+	if (EXCHANGE(session.reclaim, reclaim) != reclaim)
+		activities__claim();
+	if (purpose == GPU_PURPOSE_CAPTURE) {
 		session.record.purpose = purpose;
+		activities__add_capture_kinds();
+		if (!session.described)
+			session.described = devices__describe(&session.cupti, session.writer);
+	}
 	activities__flush(false);
 	return !launches__have_ended();
 }
@@ -121,6 +141,7 @@ static bool should_finalize(void)
 	const char *setting = secure_getenv("LOCKSTEP_CUPTI_FINALIZE");
 
 	return session.record.purpose == GPU_PURPOSE_CAPTURE && session.cupti.get_context &&
+	       !read_control(GPU_CONTROL_OTHER_CLIENT) &&
 	       session.cupti.version >= CUPTI_VERSION_12_6 && !(setting && !strcmp(setting, "0"));
 }
 
@@ -176,10 +197,15 @@ void session__stop(uint32_t *exiting)
 
 	session.record.end_ns = launches__end();
 	idle = wait_for_calls(exiting);
-	activities__stop();
-	idle = wait_for_work(exiting) && idle;
+	/* Another client's records share our switches and flushes, and it needs them more. */
+	if (read_control(GPU_CONTROL_OTHER_CLIENT) < GPU_OTHER_CLIENT_RECORDS) {
+		activities__stop();
+		idle = wait_for_work(exiting) && idle;
+	}
 	if (LOAD(*exiting) || !idle || !should_finalize() || !finalize())
 		session.cupti.Unsubscribe(session.subscriber);
+	if (session.record.purpose == GPU_PURPOSE_CAPTURE && !(LOAD(*exiting) && session.described))
+		devices__describe(&session.cupti, session.writer);
 	writer__put_vital(session.writer, &session.record.record);
 }
 

@@ -7,6 +7,16 @@
 #include "common/clock.h"
 #include "common/log.h"
 
+static void convert_durations(struct tables *tables, const struct durations *from, Wire__Total *to)
+{
+	to->buckets = tables__allocate(tables, from->count * sizeof(*to->buckets));
+	to->bucket_counts = tables__allocate(tables, from->count * sizeof(*to->bucket_counts));
+	for (size_t i = 0; to->buckets && to->bucket_counts && i < from->count; i++) {
+		to->buckets[to->n_buckets++] = from->items[i].number;
+		to->bucket_counts[to->n_bucket_counts++] = from->items[i].count;
+	}
+}
+
 static Wire__Total *convert_total(struct tables *tables, const struct total *from)
 {
 	Wire__Total *to = tables__allocate(tables, sizeof(*to));
@@ -24,6 +34,9 @@ static Wire__Total *convert_total(struct tables *tables, const struct total *fro
 	to->weight = from->weight;
 	to->duration_ns = from->duration_ns;
 	to->bytes = from->bytes;
+	to->longest_ns = from->longest_ns;
+	if (from->durations.count)
+		convert_durations(tables, &from->durations, to);
 	to->seen_ns = from->seen_ns;
 	if (to->kind == WIRE__KIND__KIND_GAUGE)
 		to->range = (Wire__Range *)&from->range;

@@ -5,6 +5,7 @@
 #include "agent/profiles/event.h"
 #include "agent/profiles/outbox.h"
 #include "agent/profiles/tally.h"
+#include "common/durations.h"
 
 /* Mirrors wire.proto's Total. */
 struct total_key {
@@ -19,6 +20,8 @@ struct total {
 	struct total_key key;
 	uint64_t count, bytes, seen_ns;
 	double weight, duration_ns;
+	struct durations durations;
+	uint64_t longest_ns;
 	Wire__Range range; /* of a gauge */
 };
 

@@ -56,6 +56,7 @@ static void visit_key(const struct total_key *key, void (*visit)(const void *val
 static void free_sum(struct sum *sum)
 {
 	visit_key(&sum->total.key, pool__drop);
+	vector__free(&sum->total.durations);
 	free(sum);
 }
 
@@ -194,6 +195,27 @@ static void add_up(struct recorder *recorder, const struct event *event)
 		recorder__flush(recorder, clock__monotonic_ns());
 }
 
+/* Each kernel that was seen comes here once; its scaled copy is for profiles only. */
+static void add_duration(struct recorder *recorder, const struct event *kernel)
+{
+	struct event key = { .kind = WIRE__KIND__KIND_KERNEL_DURATIONS,
+			     .thread = kernel->thread,
+			     .name = kernel->name,
+			     .action = kernel->action };
+	struct total *total = total_for(recorder, &key);
+
+	if (!total ||
+	    durations__add(&total->durations, durations__bucket(kernel->duration_ns), 1)) {
+		recorder__lose(recorder, kernel->thread->subject, LOSS_EVENTS_DROPPED, 1);
+		return;
+	}
+	total->count++;
+	total->seen_ns += kernel->duration_ns;
+	total->longest_ns = MAX(total->longest_ns, kernel->duration_ns);
+	if (recorder->total_count >= MAX_TOTALS)
+		recorder__flush(recorder, clock__monotonic_ns());
+}
+
 static bool is_summed(Wire__Kind kind)
 {
 	return kind < WIRE__KIND__KIND_OPERATOR || kind > WIRE__KIND__KIND_WARNING;
@@ -221,6 +243,8 @@ void recorder__add(struct recorder *recorder, const struct event *event)
 		add_up(recorder, event);
 	if (event->flags & EVENT_PROFILE_ONLY)
 		return;
+	if (event->kind == WIRE__KIND__KIND_KERNEL)
+		add_duration(recorder, event);
 	vector__each(listener, &recorder->listeners)
 		listener->on_event(listener->context, event);
 }

@@ -125,6 +125,30 @@ static int add_action(struct profile *profile, const char *name, const Wire__Tot
 	return action->name ? 0 : -ENOMEM;
 }
 
+static int add_durations(struct profile *profile, int32_t rank, const char *name,
+			 const Wire__Total *total)
+{
+	struct profile_kernel *kernel = table__get(&profile->kernels, name, strlen(name));
+	struct kernel_times *times;
+	int err = 0;
+
+	if (!kernel)
+		return -ENOMEM;
+	kernel->label = kernel->label ?: catalog__label(profile->catalog, name);
+	kernel->ranks.value_bytes = sizeof(*times);
+	times = table__get(&kernel->ranks, &rank, sizeof(rank));
+	if (!times || !kernel->label)
+		return -ENOMEM;
+	kernel->time_ns += (double)total->seen_ns;
+	times->rank = rank;
+	times->count += total->count;
+	times->time_ns += (double)total->seen_ns;
+	times->longest_ns = MAX(times->longest_ns, total->longest_ns);
+	for (size_t i = 0; i < total->n_buckets && !err; i++)
+		err = durations__add(&times->durations, total->buckets[i], total->bucket_counts[i]);
+	return err;
+}
+
 static int add_total(struct profile *profile, const Wire__Batch *batch, const Wire__Total *total)
 {
 	const Wire__Process *process = batch->processes[batch->threads[total->thread]->process];
@@ -145,6 +169,9 @@ static int add_total(struct profile *profile, const Wire__Batch *batch, const Wi
 		return add_action(profile, action, total);
 	if (total->kind == WIRE__KIND__KIND_COLLECTIVE || total->kind == WIRE__KIND__KIND_TRANSFER)
 		return collective_sums__add(&profile->collectives, batch, total);
+	if (total->kind == WIRE__KIND__KIND_KERNEL_DURATIONS && profile->type == PROFILE_GPU)
+		return add_durations(profile, MAX(process->rank, -1), batch->strings[total->name],
+				     total);
 	if (total->kind == WIRE__KIND__KIND_STEP) {
 		profile->steps.count += total->weight;
 		profile->steps.time_ns += total->duration_ns;
@@ -155,7 +182,9 @@ static int add_total(struct profile *profile, const Wire__Batch *batch, const Wi
 /* An event of a capture counts as a total of one. */
 static int add_event(struct profile *profile, const Wire__Batch *batch, const Wire__Event *event)
 {
+	uint32_t bucket = durations__bucket(event->duration_ns);
 	Wire__Total total = WIRE__TOTAL__INIT;
+	int err;
 
 	total.kind = event->kind;
 	total.thread = event->thread;
@@ -165,7 +194,14 @@ static int add_event(struct profile *profile, const Wire__Batch *batch, const Wi
 	total.count = 1;
 	total.weight = event->weight ?: 1;
 	total.duration_ns = (double)event->duration_ns * total.weight;
-	total.seen_ns = event->duration_ns;
+	total.seen_ns = total.longest_ns = event->duration_ns;
+	err = add_total(profile, batch, &total);
+	if (err || event->kind != WIRE__KIND__KIND_KERNEL)
+		return err;
+	total.kind = WIRE__KIND__KIND_KERNEL_DURATIONS;
+	total.n_buckets = total.n_bucket_counts = 1;
+	total.buckets = &bucket;
+	total.bucket_counts = &total.count;
 	return add_total(profile, batch, &total);
 }
 
@@ -206,6 +242,20 @@ static int compare_actions(const void *left, const void *right)
 	return COMPARE(b->time_ns, a->time_ns) ?: strcmp(a->name, b->name);
 }
 
+static int compare_kernels(const void *left, const void *right)
+{
+	const struct profile_kernel *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return COMPARE(b->time_ns, a->time_ns) ?: strcmp(a->label, b->label);
+}
+
+static int compare_ranks(const void *left, const void *right)
+{
+	const struct kernel_times *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return COMPARE((uint32_t)a->rank, (uint32_t)b->rank);
+}
+
 static bool has_scanned_frame(const struct stack *stack)
 {
 	for (size_t i = 0; i < stack->depth; i++)
@@ -229,6 +279,7 @@ int profile__load(struct store *store, struct catalog *catalog, enum profile_typ
 		.sources = TABLE(struct profile_source),
 		.actions = TABLE(struct profile_action),
 		.collectives = TABLE(struct collective_sum),
+		.kernels = TABLE(struct profile_kernel),
 	};
 	err = store__each_batch(store, &selection, add_batch, out);
 	if (err)
@@ -236,6 +287,9 @@ int profile__load(struct store *store, struct catalog *catalog, enum profile_typ
 	table__sort(&out->sources, compare_sources);
 	table__sort(&out->actions, compare_actions);
 	collective_sums__sort(&out->collectives);
+	table__sort(&out->kernels, compare_kernels);
+	table__each(struct profile_kernel, kernel, &out->kernels)
+		table__sort(&kernel->ranks, compare_ranks);
 	table__each(struct profile_row, row, &out->rows) {
 		out->truncated += row->stack->truncated ? row->amount.value : 0;
 		out->scanned += has_scanned_frame(row->stack) ? row->amount.value : 0;
@@ -249,6 +303,12 @@ void profile__clear(struct profile *profile)
 	table__clear(&profile->sources);
 	table__clear(&profile->actions);
 	table__clear(&profile->collectives);
+	table__each(struct profile_kernel, kernel, &profile->kernels) {
+		table__each(struct kernel_times, times, &kernel->ranks)
+			vector__free(&times->durations);
+		table__clear(&kernel->ranks);
+	}
+	table__clear(&profile->kernels);
 }
 
 bool profile__is_time(const struct profile *profile)

@@ -4,6 +4,7 @@
 
 #include "collector/analysis/catalog.h"
 #include "collector/store/store.h"
+#include "common/durations.h"
 
 enum profile_type {
 	PROFILE_CPU,    /* values are samples */
@@ -52,6 +53,21 @@ struct profile_action {
 	double count, time_ns;
 };
 
+/* The runs of one kernel that were seen on one rank, not scaled. */
+struct kernel_times {
+	int32_t rank;
+	uint64_t count, longest_ns;
+	double time_ns;
+	struct durations durations;
+};
+
+/* Its key is its name. */
+struct profile_kernel {
+	const char *label;
+	double time_ns;
+	struct table ranks; /* of struct kernel_times, by rank */
+};
+
 struct profile {
 	enum profile_type type;
 	struct profile_filter filter;
@@ -61,6 +77,7 @@ struct profile {
 	struct table sources;     /* of struct profile_source, by rank */
 	struct table actions;     /* of struct profile_action, the longest first */
 	struct table collectives; /* of struct collective_sum */
+	struct table kernels; /* of struct profile_kernel, the longest first; PROFILE_GPU only */
 	struct profile_action steps;
 	struct profile_amount total;
 	struct overhead_sum overhead; /* whatever the action */

@@ -56,7 +56,7 @@ static struct timeline_process *get_process(struct timeline *timeline, const cha
 	process->node = node;
 	process->pid = wire->pid;
 	process->transfers.value_bytes = sizeof(struct timeline_collective);
-	process->metadata.value_bytes = sizeof(const char *);
+	process->metadata.value_bytes = process->properties.value_bytes = sizeof(const char *);
 	return process->name ? process : NULL;
 }
 
@@ -102,6 +102,9 @@ static int add_device_event(struct timeline *timeline, struct timeline_process *
 		return -ENOMEM;
 	device->process = process;
 	device->index = event->device;
+	if (event->kind == WIRE__KIND__KIND_DEVICE_SYNC ||
+	    event->kind == WIRE__KIND__KIND_ALLOCATION)
+		return 0;
 	process->device_events++;
 	return event->correlation ? vector__push(&process->executed, event->correlation) : 0;
 }
@@ -120,6 +123,27 @@ static int add_transfer(struct timeline *timeline, struct timeline_process *proc
 	transfer->sequence = event->number;
 	transfer->bytes = event->bytes;
 	return transfer->operation && transfer->detail ? 0 : -ENOMEM;
+}
+
+static int add_launch(struct timeline_process *process, const Wire__Event *event)
+{
+	if (!event->correlation)
+		return 0;
+	if (event->number && vector__push(&process->optional, event->correlation))
+		return -ENOMEM;
+	return vector__push(&process->launched, event->correlation);
+}
+
+static int add_properties(struct timeline *timeline, struct timeline_process *process,
+			  const Wire__Event *event)
+{
+	const char **value =
+		table__get(&process->properties, &event->device, sizeof(event->device));
+
+	if (value)
+		*value = catalog__string(&timeline->catalog,
+					 timeline->catalog.batch->strings[event->detail]);
+	return value && *value ? 0 : -ENOMEM;
 }
 
 static int add_metadata(struct timeline *timeline, struct timeline_process *process,
@@ -147,8 +171,11 @@ static int add_event(struct timeline *timeline, struct timeline_process *process
 	case WIRE__KIND__KIND_STEP:
 		return add_span(timeline, &thread->spans[SPAN_STEP], event);
 	case WIRE__KIND__KIND_LAUNCH:
-		return event->correlation ? vector__push(&process->launched, event->correlation)
-					  : 0;
+		return add_launch(process, event);
+	case WIRE__KIND__KIND_DEVICE_PROPERTIES:
+		return add_properties(timeline, process, event);
+	case WIRE__KIND__KIND_DEVICE_SYNC:
+	case WIRE__KIND__KIND_ALLOCATION:
 	case WIRE__KIND__KIND_KERNEL:
 	case WIRE__KIND__KIND_COPY:
 	case WIRE__KIND__KIND_MEMSET:
@@ -284,6 +311,8 @@ static uint64_t join_launches(struct timeline_process *process)
 		process->unexecuted += !correlations__has(executed, *id);
 		process->repeated += id > launched->items && id[-1] == *id;
 	}
+	vector__each(id, &process->optional)
+		process->unexecuted -= !correlations__has(executed, *id);
 	if (largest_correlation(process) <= LARGEST_KEPT_CORRELATION)
 		return largest_correlation(process);
 	return launched->count + executed->count;
@@ -361,7 +390,9 @@ void timeline__clear(struct timeline *timeline)
 		vector__free(&process->launched);
 		vector__free(&process->executed);
 		table__clear(&process->transfers);
+		vector__free(&process->optional);
 		table__clear(&process->metadata);
+		table__clear(&process->properties);
 	}
 	table__each(struct timeline_thread, thread, &timeline->threads)
 		for (int kind = 0; kind < SPAN_KINDS; kind++)

@@ -29,13 +29,15 @@ struct timeline_process {
 	uint32_t trace_pid; /* its own pid unless another process or a device has that */
 
 	struct correlations launched, executed;
+	struct correlations optional; /* launches that need not have device work */
 	uint64_t flow_base;
 	uint64_t device_events, unlaunched; /* all of them, and those whose launch is missing */
 	uint64_t unexecuted;                /* launches whose device work is missing */
 	uint64_t repeated;                  /* launches that reuse a correlation */
-	uint64_t traced_ns;                 /* for which its launches were traced */
-	struct table transfers;             /* from correlation to struct timeline_collective */
-	struct table metadata;              /* from key to const char * */
+	struct table properties; /* from a device's index to its event's detail, a const char * */
+	uint64_t traced_ns;      /* for which its launches were traced */
+	struct table transfers;  /* from correlation to struct timeline_collective */
+	struct table metadata;   /* from key to const char * */
 };
 
 /* One process's share of one GPU. */

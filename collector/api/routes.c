@@ -4,6 +4,7 @@
 #include "collector/api/api.h"
 #include "collector/api/jobs.h"
 #include "collector/coordination/capture_routes.h"
+#include "collector/coordination/mode_answers.h"
 #include "collector/export/device_routes.h"
 #include "collector/export/profile_routes.h"
 #include "collector/export/trace_routes.h"
@@ -21,6 +22,7 @@ static const struct api_route routes[] = {
 	{ "POST", "/api/v1/captures", API_RIGHT_CAPTURE, api__submit },
 	{ "GET", "/api/v1/captures", API_RIGHT_READ, api__captures },
 	{ "GET", "/api/v1/capture", API_RIGHT_READ, api__capture },
+	{ "GET", "/api/v1/mode", API_RIGHT_READ, api__mode },
 	{ "GET", "/api/v1/nodes", API_RIGHT_READ, api__nodes },
 };
 

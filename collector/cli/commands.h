@@ -7,6 +7,7 @@
 
 int command__run(int argc, char **argv);
 int command__jobs(int argc, char **argv);
+int command__mode(int argc, char **argv);
 int command__doctor(int argc, char **argv);
 int command__profile(int argc, char **argv);
 int command__devices(int argc, char **argv);

@@ -22,6 +22,7 @@ static const struct command {
 	{ "stacks", command__stacks, "Show where every thread of a job is now" },
 	{ "trace", command__trace, "Write a capture as a Chrome trace" },
 	{ "watch", command__watch, "Start a capture whenever a file is saved" },
+	{ "mode", command__mode, "Switch GPU profiling to sampled, on-demand or off" },
 	{ "doctor", command__doctor, "Check what this machine supports" },
 };
 

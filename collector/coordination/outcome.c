@@ -96,6 +96,8 @@ static const char *why_it_failed(const struct dossier *d)
 	bool answered = false, unchosen = false;
 
 	vector__each(a, &d->answers) {
+		if (field__is(a->status, "code", STATUS_NO_KERNELS))
+			return "launches were traced, but no kernels";
 		if (a->status && !answer__is_bystander(a, d))
 			return a->state == CAPTURE_DONE ? "nothing was recorded"
 							: "no node recorded it";
@@ -108,6 +110,18 @@ static const char *why_it_failed(const struct dossier *d)
 			: "no agent answered; is one running, and can it reach the broker?";
 }
 
+static bool lacks_all_kernels(const struct dossier *d)
+{
+	bool lacks = false;
+
+	vector__each(a, &d->answers) {
+		if (a->state == CAPTURE_DONE)
+			return false;
+		lacks |= field__is(a->status, "code", STATUS_NO_KERNELS);
+	}
+	return lacks;
+}
+
 static const char *state_of(const struct dossier *d, const json_t *missed)
 {
 	bool recorded = json_array_size(d->jobs);
@@ -117,7 +131,7 @@ static const char *state_of(const struct dossier *d, const json_t *missed)
 	/* An agent's own capture may have had no process to record. */
 	vector__each(a, &d->answers)
 		recorded |= !d->requested && a->state == CAPTURE_DONE;
-	if (!recorded)
+	if (!recorded || lacks_all_kernels(d))
 		return "failed";
 	return json_array_size(missed) ? "partial" : "done";
 }

@@ -4,6 +4,7 @@
 
 #include "collector/coordination/dossier.h"
 #include "collector/coordination/fields.h"
+#include "collector/coordination/mode_answers.h"
 #include "collector/store/sql.h"
 
 #define MAX_STATUS_BYTES (1 << 20)
@@ -116,6 +117,8 @@ static int take(struct store *store, const struct status *s, const char **reason
 		return refuse(reason, "it is a status without node, agent_run, serial or time");
 	if (field__is(s->json, "type", "heartbeat"))
 		return take_heartbeat(store, s);
+	if (field__is(s->json, "type", "mode"))
+		return mode_answers__take(store, s->json, s->seen_ns);
 	if (field__is(s->json, "type", "ignored"))
 		return take_notice(store, s);
 	if (!field__is(s->json, "type", "capture") || state < 0 ||

@@ -43,6 +43,8 @@ static struct request *complete(json_t *json, uint64_t now_ns, struct request_er
 	if (!json_object_get(json, "id") &&
 	    (dump || !json_object_get(json, "type") || field__is(json, "type", "start")))
 		json_object_set_new(json, "id", new_id(dump ? "stacks-" : "", now_ns));
+	if (!json_object_get(json, "id") && field__is(json, "type", "mode"))
+		json_object_set_new(json, "id", new_id("mode-", now_ns));
 	r = request__from_json(json, now_ns, error);
 	if (!r || !starts_at_once(r))
 		return r;
@@ -168,7 +170,10 @@ int api__submit(struct api_call *call)
 		reply = json_pack("{ss* so}", "id", r->id, "sent", request__time(r->sent_ns));
 		/* Answers wait for this transaction, so they find the capture entered. */
 		err = store__begin(call->store) ?: dossier__list(call->store, false, &open);
-		err = err ?: (starts ? start : steer)(call, r, open, reply);
+		if (!err && r->type == REQUEST_MODE)
+			err = send_request(call, r);
+		else if (!err)
+			err = (starts ? start : steer)(call, r, open, reply);
 		err = err ?: store__commit(call->store);
 		store__rollback(call->store);
 	}

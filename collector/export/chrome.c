@@ -10,6 +10,9 @@
 static const char *const reserved_keys[] = {
 	"schemaVersion",
 	"deviceProperties",
+	"cupti_version",
+	"cuda_runtime_version",
+	"cuda_driver_version",
 	"distributedInfo",
 	"displayTimeUnit",
 	"traceEvents",
@@ -67,14 +70,49 @@ static void write_rank(struct chrome_writer *writer)
 		write_member(writer, "host_name", first->node);
 }
 
+/* Kineto's shape has one entry for each index, so the lowest rank that has it speaks for all. */
+static void write_devices(struct chrome_writer *writer)
+{
+	static const char *const versions[] = { "cupti_version", "cuda_runtime_version",
+						"cuda_driver_version" };
+	json_t *devices = json_array(), *first = NULL;
+	struct table written = { 0 };
+
+	table__each(struct timeline_process, process, &writer->timeline->processes) {
+		table__each(const char *, text, &process->properties) {
+			json_t *detail;
+
+			if (table__find(&written, table__key(text), sizeof(uint32_t)) ||
+			    !table__get(&written, table__key(text), sizeof(uint32_t)))
+				continue;
+			detail = json_loads(*text, 0, NULL);
+			json_array_append(devices, json_object_get(detail, "properties"));
+			first = first ?: json_incref(detail);
+			json_decref(detail);
+		}
+	}
+	fputs("\"deviceProperties\": ", writer->out);
+	if (json_dumpf(devices, writer->out, 0))
+		fputs("[]", writer->out);
+	fputs(",\n", writer->out);
+	for (size_t i = 0; i < ARRAY_SIZE(versions); i++)
+		if (json_is_integer(json_object_get(first, versions[i])))
+			fprintf(writer->out, "\"%s\": %lld,\n", versions[i],
+				json_integer_value(json_object_get(first, versions[i])));
+	table__clear(&written);
+	json_decref(devices);
+	json_decref(first);
+}
+
 static void write_header(struct chrome_writer *writer, json_t *summary)
 {
 	const struct timeline *timeline = writer->timeline;
 	const char *key;
 	json_t *value;
 
-	fputs("{\n\"schemaVersion\": 1,\n\"deviceProperties\": [],\n", writer->out);
+	fputs("{\n\"schemaVersion\": 1,\n", writer->out);
 	write_rank(writer);
+	write_devices(writer);
 	write_member(writer, "traceName", timeline->selection.job);
 	write_member(writer, "trace_id", timeline->selection.capture);
 	write_member(writer, "displayTimeUnit", "ms");

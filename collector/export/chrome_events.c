@@ -131,6 +131,39 @@ static void write_device_work(struct chrome_writer *writer, const struct item *i
 	write_flow(writer, item, track, false);
 }
 
+static void open_on_device(struct chrome_writer *writer, const struct item *item,
+			   const char *category, uint64_t stream)
+{
+	const struct timeline_device *device =
+		timeline__device(writer->timeline, item->thread->process, item->event->device);
+
+	open_slice(writer, item, category, item->name,
+		   chrome_writer__stream(writer, device, stream));
+	fprintf(writer->out, ",\"device\":%u,\"context\":%u", item->event->device,
+		item->event->context);
+}
+
+/* Waits for an event or a whole context have no stream, which Kineto writes as -1. */
+static void write_device_sync(struct chrome_writer *writer, const struct item *item)
+{
+	uint64_t stream = item->event->stream;
+	bool has_stream = stream < STREAM_SYNC_OFFSET;
+
+	open_on_device(writer, item, "cuda_sync",
+		       has_stream ? stream + STREAM_SYNC_OFFSET : STREAM_DEVICE_SYNCS);
+	chrome_writer__text_arg(writer, "cuda_sync_kind", item->name);
+	fprintf(writer->out, ",\"stream\":%" PRId64, has_stream ? (int64_t)stream : -1);
+	chrome_writer__end_slice(writer);
+}
+
+static void write_allocation(struct chrome_writer *writer, const struct item *item)
+{
+	open_on_device(writer, item, "gpu_memory", STREAM_MEMORY);
+	fprintf(writer->out, ",\"bytes\":%" PRIu64 ",\"address\":\"0x%" PRIx64 "\"",
+		item->event->bytes, (uint64_t)item->event->number);
+	chrome_writer__end_slice(writer);
+}
+
 /* The detail is {"cat": ..., "args": {...}}. The workload wrote it, so it is parsed, not pasted. */
 static void write_operator(struct chrome_writer *writer, const struct item *item)
 {
@@ -224,6 +257,12 @@ static void write_item(struct chrome_writer *writer, const struct item *item)
 		break;
 	case WIRE__KIND__KIND_COLLECTIVE:
 		write_collective(writer, item);
+		break;
+	case WIRE__KIND__KIND_DEVICE_SYNC:
+		write_device_sync(writer, item);
+		break;
+	case WIRE__KIND__KIND_ALLOCATION:
+		write_allocation(writer, item);
 		break;
 	case WIRE__KIND__KIND_OPERATOR:
 		write_operator(writer, item);

@@ -205,7 +205,15 @@ struct track chrome_writer__stream(struct chrome_writer *writer,
 
 	if (state) {
 		state->tid = stream;
-		describe(writer, track, "thread_name", "name", "stream %" PRIu64, stream);
+		if (stream == STREAM_MEMORY || stream == STREAM_DEVICE_SYNCS)
+			describe(writer, track, "thread_name", "name", "%s",
+				 stream == STREAM_MEMORY ? "memory" : "synchronisations");
+		else if (stream / STREAM_SYNC_OFFSET == 1)
+			describe(writer, track, "thread_name", "name",
+				 "stream %" PRIu64 " synchronisations",
+				 stream % STREAM_SYNC_OFFSET);
+		else
+			describe(writer, track, "thread_name", "name", "stream %" PRIu64, stream);
 		place(writer, track, "thread_sort_index", stream);
 	}
 	return track;

@@ -15,6 +15,11 @@ enum track_kind {
 	TRACK_KINDS,
 };
 
+/* Tracks of a device beside its streams. Kineto puts a stream's waits this far above it. */
+#define STREAM_SYNC_OFFSET 1000000
+#define STREAM_DEVICE_SYNCS 2000000
+#define STREAM_MEMORY 2000001
+
 struct track {
 	uint32_t pid;
 	uint64_t tid; /* a stream, on a device */

@@ -5,6 +5,7 @@
 
 #include "collector/export/collapsed.h"
 #include "collector/export/flamegraph.h"
+#include "collector/export/kernels.h"
 #include "collector/export/pprof.h"
 #include "collector/export/pstats.h"
 #include "collector/export/text.h"
@@ -14,7 +15,8 @@
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 
 static const char *const grain_names[] = { "line", "function", NULL };
-static const char *const format_names[] = { "text", "collapsed", "svg", "pprof", "pstats", NULL };
+static const char *const format_names[] = { "text",         "collapsed", "svg",    "kernels",
+					    "kernels-json", "pprof",     "pstats", NULL };
 static const char *const diff_format_names[] = { "text", "collapsed", "svg", NULL };
 
 const struct option_row profile_query_rows[] = {
@@ -225,6 +227,12 @@ static int write_profile(struct api_call *call, enum profile_format format,
 	case FORMAT_SVG:
 		call->content_type = "image/svg+xml";
 		return flamegraph__write(profile, base, call->out);
+	case FORMAT_KERNELS:
+		kernels__write_text(profile, text->limit, call->out);
+		return 0;
+	case FORMAT_KERNELS_JSON:
+		call->content_type = "application/json";
+		return kernels__write_json(profile, call->out);
 	case FORMAT_PPROF:
 		call->content_type = "application/octet-stream";
 		return pprof__write(profile, call->out);
@@ -254,6 +262,8 @@ int api__profile(struct api_call *call)
 
 	if (err)
 		return err;
+	if (query.format == FORMAT_KERNELS || query.format == FORMAT_KERNELS_JSON)
+		query.type = PROFILE_GPU;
 	catalog__init(&catalog, query.view);
 	err = load(call, &catalog, query.type, &query.filter, &profile);
 	if (!err && query.format > FORMAT_TEXT) /* the text has its losses in it */

@@ -10,7 +10,9 @@ enum profile_format {
 	FORMAT_TEXT,
 	FORMAT_COLLAPSED,
 	FORMAT_SVG,
-	FORMAT_PPROF, /* from here on, binary and not for a diff */
+	FORMAT_KERNELS, /* from here on, not for a diff */
+	FORMAT_KERNELS_JSON,
+	FORMAT_PPROF, /* from here on, binary */
 	FORMAT_PSTATS,
 };
 

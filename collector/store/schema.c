@@ -71,6 +71,9 @@ static const char *const tables[] = {
 	"  PRIMARY KEY (capture, node))",
 
 	/* The latest statuses that belong to no capture. */
+	"CREATE TABLE mode_answers (request TEXT NOT NULL, node TEXT NOT NULL,"
+	"  seen_ns INTEGER NOT NULL, status TEXT NOT NULL, PRIMARY KEY (request, node));"
+	"CREATE INDEX mode_answers_by_age ON mode_answers (seen_ns);"
 	"CREATE TABLE notices (number INTEGER PRIMARY KEY, node TEXT NOT NULL,"
 	"  agent_run TEXT NOT NULL, serial INTEGER NOT NULL, status TEXT NOT NULL,"
 	"  UNIQUE (node, agent_run, serial))",

@@ -185,7 +185,8 @@ def test_a_full_ring_is_counted_and_the_ring_wraps(lab):
     ring = console.ring.drain()
     lost = ring.losses
     assert lost["records"] == lost.get("launches", 0) + lost.get("activities", 0)
-    assert len(ring.launches) + len(ring.activities) + lost["records"] == 2 * count
+    kept = len(ring.launches) + len(ring.activities) + ring.others.count("sync")
+    assert kept + lost["records"] == 2 * count + 1
     assert ring.sessions[-1].end_ns
     console.lease()
     console.run(launches(1000, "later")).finish()
@@ -216,7 +217,8 @@ def test_an_exhausted_buffer_pool(lab, version, drops):
     peer.run("world.all_reduce(1)")
     ring = console.run("gpu.synchronize()").finish()
     assert set(ring.losses) == ({"in_cupti"} if drops else set())
-    assert len(ring.activities) + ring.losses.get("in_cupti", 0) == 25001
+    kept = len(ring.activities) + ring.others.count("sync")
+    assert kept + ring.losses.get("in_cupti", 0) == 25002
 
 
 def test_lost_times_and_an_unknown_drop_count_are_counted(lab):

@@ -18,6 +18,8 @@ enum work_kind {
 	WORK_KERNEL,
 	WORK_COPY,
 	WORK_MEMSET,
+	WORK_SYNC, /* these two are only records, made when the call has returned */
+	WORK_MEMORY,
 	WORK_MARKER, /* orders a stream and leaves no record */
 };
 
@@ -26,7 +28,8 @@ struct work {
 	enum work_kind kind;
 	const char *name;
 	uint64_t duration_ns, submit_ns, start_ns, end_ns;
-	uint64_t bytes;
+	uint64_t bytes, address;
+	uint32_t operation; /* CUPTI's type of synchronisation or memory operation */
 	uint32_t correlation, device, context, stream, graph, graph_node;
 	uint32_t grid[3], block[3], shared_bytes, registers;
 	uint8_t copy_kind, source_kind, destination_kind; /* CUPTI's enums */

@@ -60,6 +60,18 @@ class Gpu:
         check(self.cuda.cuDevicePrimaryCtxRetain(byref(context), device))
         check(self.cuda.cuCtxSetCurrent(context))
 
+    def new_context(self, device: int) -> None:
+        """Makes a further context on the device, and makes it current."""
+        check(self.cuda.cuCtxCreate_v4(byref(c_void_p()), None, 0, device))
+
+    def allocate(self, size: int) -> int:
+        address = c_uint64()
+        check(self.cuda.cuMemAlloc_v2(byref(address), c_size_t(size)))
+        return address.value
+
+    def free(self, address: int) -> None:
+        check(self.cuda.cuMemFree_v2(c_uint64(address)))
+
     def stream(self, stream_id: int | None = None) -> int:
         handle = c_void_p()
         check(self.cuda.cuStreamCreate(byref(handle), 0))
@@ -104,8 +116,12 @@ class Gpu:
         duration_ns: int | None = None,
         pinned: bool = False,
     ) -> None:
-        """`direction` is HtoD, DtoH or DtoD."""
+        """`direction` is HtoD, DtoH, DtoD or PtoP."""
         self._describe(1000 + size // 10 if duration_ns is None else duration_ns, pinned=pinned)
+        if direction == "PtoP":
+            ends = (None, None, None, None)
+            check(self.cuda.cuMemcpyPeerAsync(*ends, c_size_t(size), c_void_p(stream)))
+            return
         call = getattr(self.cuda, f"cuMemcpy{direction}Async_v2")
         check(call(None, None, c_size_t(size), c_void_p(stream)))
 

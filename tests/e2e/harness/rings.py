@@ -15,8 +15,10 @@ SYS_FUTEX, FUTEX_WAKE = 202, 1
 WINDOW, CAPTURE = 0, 1
 MODES = ["on-demand", "sampled", "off"]
 STATES = ["dormant", "tracing", "exited", "other subscriber", "no cupti", "mismatch", "failed"]
+STATES += ["other client"]
 COUNTERS = ["records", "names", "launches", "activities", "in_cupti", "untimed", "unknown"]
 ACTIVITY_KINDS = {4: "kernel", 5: "copy", 6: "memset"}
+OTHER_KINDS = {7: "sync", 8: "allocation", 9: "device"}
 
 Session = namedtuple("Session", "start_ns end_ns purpose")
 Launch = namedtuple(
@@ -64,6 +66,7 @@ class Ring:
         self.memory = memory
         self.header = Header.from_buffer(memory)
         self.sessions, self.launches, self.activities = [], [], []
+        self.others = []  # the names in OTHER_KINDS
 
     @classmethod
     def find(cls, pid):
@@ -121,6 +124,8 @@ class Ring:
         elif kind == 3:
             v = struct.unpack_from("3Q13I", body)
             self.launches.append(Launch(*v[:5], self.name(v[5]), *v[6:9], v[9:15], v[15]))
+        elif kind in OTHER_KINDS:
+            self.others.append(OTHER_KINDS[kind])
         elif kind in ACTIVITY_KINDS:
             v = struct.unpack_from("3Q14I", body)
             fields = (*v[:4], self.name(v[4]), *v[5:9], v[9:15], *v[15:])

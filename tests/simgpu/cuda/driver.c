@@ -130,6 +130,24 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
 	return CUDA_SUCCESS;
 }
 
+CUresult cuCtxCreate(CUcontext *context, CUctxCreateParams *parameters, unsigned int flags,
+		     CUdevice device)
+{
+	static uint32_t last_id = DEVICE_COUNT;
+
+	(void)parameters, (void)flags;
+	if (device < 0 || device >= DEVICE_COUNT)
+		return CUDA_ERROR_INVALID_DEVICE;
+	*context = calloc(1, sizeof(**context));
+	if (!*context)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	(*context)->device = device;
+	(*context)->id = __atomic_add_fetch(&last_id, 1, __ATOMIC_RELAXED);
+	(*context)->legacy_stream = stream__new(*context);
+	current = *context;
+	return CUDA_SUCCESS;
+}
+
 CUresult cuCtxSetCurrent(CUcontext context)
 {
 	current = context;

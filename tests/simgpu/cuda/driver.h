@@ -52,6 +52,8 @@ void streams__forget(void); /* in a forked child */
 
 /* Applies simgpu_describe_next() and simgpu_gate_next(), logs the call and submits its work. */
 void work__launch(struct work *work, const struct call *call, CUstream handle, bool per_thread);
+/* Gives the tracer a synchronisation or an allocation that lasted from the call's start to now. */
+void work__report(struct work work, const struct call *call, CUcontext context);
 bool work__next_is_pinned(void);
 
 void truth__call(const struct call *call, const struct work *work, CUstream handle);

@@ -51,6 +51,21 @@ void work__launch(struct work *work, const struct call *call, CUstream handle, b
 	stream__submit(stream__resolve(handle, per_thread), work);
 }
 
+void work__report(struct work work, const struct call *call, CUcontext context)
+{
+	const struct tracer *tracer = driver__tracer();
+
+	work.correlation = call->correlation;
+	work.device = context->device;
+	work.context = context->id;
+	work.start_ns = call->start_ns;
+	work.end_ns = sim__now_ns();
+	if (tracer)
+		tracer->submitted(&work);
+	if (tracer && work.ticket)
+		tracer->timed(&work);
+}
+
 static CUresult launch(uint32_t id, const char *name, const void *parameters,
 		       const cuLaunchKernel_params *p, bool per_thread)
 {

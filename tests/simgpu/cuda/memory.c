@@ -1,4 +1,7 @@
 /* memory.c - allocations, copies and memsets. They take time and move no bytes. */
+#include <pthread.h>
+#include <utlist.h>
+
 #include "tests/simgpu/cuda/driver.h"
 
 #define SETUP_NS 1000
@@ -67,15 +70,52 @@ DEFINE_ASYNC(cuMemsetD8Async_ptsz, UNKNOWN, CUdeviceptr, unsigned char, 1, true)
 DEFINE_ASYNC(cuMemsetD32Async, UNKNOWN, CUdeviceptr, unsigned int, 4, false)
 DEFINE_ASYNC(cuMemsetD32Async_ptsz, UNKNOWN, CUdeviceptr, unsigned int, 4, true)
 
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
+			   CUcontext from_context, size_t bytes, CUstream stream)
+{
+	cuMemcpyPeerAsync_params p = { to, to_context, from, from_context, bytes, stream };
+	struct transfer t = { CUPTI_ACTIVITY_MEMCPY_KIND_PTOP, bytes, stream, false, false };
+
+	return transfer(API(cuMemcpyPeerAsync), &p, t);
+}
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct work *allocations;
+
 CUresult cuMemAlloc(CUdeviceptr *pointer, size_t bytes)
 {
 	static CUdeviceptr top = 0x7000000000;
 	cuMemAlloc_v2_params parameters = { pointer, bytes };
 	struct call call = { 0 };
+	struct work *work;
 
-	if (call__enter(&call, API(cuMemAlloc_v2), &parameters))
-		*pointer = __atomic_fetch_add(&top, (bytes + 511) & ~511ULL, __ATOMIC_RELAXED);
+	if (!call__enter(&call, API(cuMemAlloc_v2), &parameters))
+		return call__leave(&call, CUDA_SUCCESS);
+	work = malloc(sizeof(*work));
+	if (!work)
+		return call__leave(&call, CUDA_ERROR_OUT_OF_MEMORY);
+	*pointer = __atomic_fetch_add(&top, (bytes + 511) & ~511ULL, __ATOMIC_RELAXED);
+	*work = (struct work){ .kind = WORK_MEMORY,
+			       .operation = CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION,
+			       .address = *pointer,
+			       .bytes = bytes };
+	work__report(*work, &call, driver__context());
+	pthread_mutex_lock(&lock);
+	LL_PREPEND(allocations, work);
+	pthread_mutex_unlock(&lock);
 	return call__leave(&call, CUDA_SUCCESS);
+}
+
+static struct work *take_allocation(CUdeviceptr pointer)
+{
+	struct work *work;
+
+	pthread_mutex_lock(&lock);
+	LL_SEARCH_SCALAR(allocations, work, address, pointer);
+	if (work)
+		LL_DELETE(allocations, work);
+	pthread_mutex_unlock(&lock);
+	return work;
 }
 
 /* Freeing waits for the device, as it does on a real one. */
@@ -83,8 +123,16 @@ CUresult cuMemFree(CUdeviceptr pointer)
 {
 	cuMemFree_v2_params parameters = { pointer };
 	struct call call = { 0 };
+	struct work *work;
 
-	if (call__enter(&call, API(cuMemFree_v2), &parameters))
-		streams__wait(driver__context());
+	if (!call__enter(&call, API(cuMemFree_v2), &parameters))
+		return call__leave(&call, CUDA_SUCCESS);
+	streams__wait(driver__context());
+	work = take_allocation(pointer);
+	if (work) {
+		work->operation = CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE;
+		work__report(*work, &call, driver__context());
+	}
+	free(work);
 	return call__leave(&call, CUDA_SUCCESS);
 }

@@ -64,7 +64,9 @@ static void put_shape(const struct work *work)
 	const char *from = memories[work->source_kind], *to = memories[work->destination_kind];
 
 	fputs(",\"name\":", file);
-	if (work->kind == WORK_COPY)
+	if (work->copy_kind == CUPTI_ACTIVITY_MEMCPY_KIND_PTOP)
+		put_string("Memcpy PtoP (Device -> Device)");
+	else if (work->kind == WORK_COPY)
 		fprintf(file, "\"Memcpy %cto%c (%s -> %s)\"", *from == 'D' ? 'D' : 'H',
 			*to == 'D' ? 'D' : 'H', from, to);
 	else

@@ -1,6 +1,8 @@
 /* waits.c - events, and the calls that block until the device has caught up. */
 #include "tests/simgpu/cuda/driver.h"
 
+#define NO_STREAM CUPTI_SYNCHRONIZATION_INVALID_VALUE
+
 /* One cuEventRecord. Those who wait for it keep it when the event is recorded again. */
 struct occurrence {
 	uint64_t time_ns;
@@ -10,6 +12,15 @@ struct CUevent_st {
 	struct occurrence *latest;
 };
 
+static void report(const struct call *call, CUpti_ActivitySynchronizationType type,
+		   CUcontext context, uint32_t stream)
+{
+	if (!call->result)
+		work__report(
+			(struct work){ .kind = WORK_SYNC, .operation = type, .stream = stream },
+			call, context);
+}
+
 static CUresult synchronize_stream(uint32_t id, const char *name, CUstream stream, bool per_thread)
 {
 	cuStreamSynchronize_params parameters = { stream };
@@ -17,6 +28,10 @@ static CUresult synchronize_stream(uint32_t id, const char *name, CUstream strea
 
 	if (call__enter(&call, id, name, &parameters))
 		stream__wait(stream__resolve(stream, per_thread));
+	if (!call.result)
+		report(&call, CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_SYNCHRONIZE,
+		       stream__resolve(stream, per_thread)->context,
+		       stream__resolve(stream, per_thread)->id);
 	return call__leave(&call, CUDA_SUCCESS);
 }
 
@@ -36,6 +51,8 @@ CUresult cuCtxSynchronize(void)
 
 	if (call__enter(&call, API(cuCtxSynchronize), NULL))
 		streams__wait(driver__context());
+	report(&call, CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_CONTEXT_SYNCHRONIZE, driver__context(),
+	       NO_STREAM);
 	return call__leave(&call, CUDA_SUCCESS);
 }
 
@@ -46,6 +63,8 @@ CUresult cuCtxSynchronize_v2(CUcontext context)
 
 	if (call__enter(&call, API(cuCtxSynchronize_v2), &parameters))
 		streams__wait(context ?: driver__context());
+	report(&call, CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_CONTEXT_SYNCHRONIZE,
+	       context ?: driver__context(), NO_STREAM);
 	return call__leave(&call, CUDA_SUCCESS);
 }
 
@@ -105,5 +124,7 @@ CUresult cuEventSynchronize(CUevent event)
 		submit_marker(waiter, has_occurred, event->latest);
 		stream__wait(waiter);
 	}
+	report(&call, CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_EVENT_SYNCHRONIZE, driver__context(),
+	       NO_STREAM);
 	return call__leave(&call, CUDA_SUCCESS);
 }

@@ -28,7 +28,7 @@ bool activity__saw_graphs(void);
 size_t record__size(CUpti_ActivityKind kind); /* 0 for a kind that is never written */
 CUpti_ActivityKind record__kind(const struct work *work);
 void record__write(void *record, const struct work *work);
-/* The start and end, which every kind keeps side by side. */
+/* The start and end, side by side. An allocation has no end, and gets one in its PC. */
 uint64_t *record__times(void *record);
 
 #endif
