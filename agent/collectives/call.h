@@ -20,6 +20,7 @@ struct collective_call {
 	 * that share a kernel have the same first time.
 	 */
 	uint64_t launch_from_ns, launch_until_ns;
+	bool more_follow; /* calls that share its kernel, though that is already launched */
 };
 
 /* The call is valid until this returns. */

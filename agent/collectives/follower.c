@@ -300,10 +300,11 @@ static void look_for_plugin(struct follower *f)
 	f->plugin_refused = err && err != -ENOENT;
 	if (err)
 		return;
-	log_debug("collectives: process %u has the NCCL plugin", f->process->pid);
 	collective_probes__detach(&f->probes, SET_NCCL_CALLS);
 	collective_probes__detach(&f->probes, SET_COMMUNICATORS);
 	plugin__ask_for_stacks(f->plugin, f->plugin_stack_every);
+	plugin__drain(f->plugin); /* with no agent before us, the ring may be full */
+	log_debug("collectives: process %u has the NCCL plugin", f->process->pid);
 }
 
 void follower__add_file(struct follower *f, struct object *object)

@@ -161,6 +161,7 @@ static void hand_on(struct plugin *plugin, const struct nccl_call *record)
 		.sequence = MAX(record->sequence, COLLECTIVE_NO_SEQUENCE),
 		.launch_from_ns = record->start_ns ?: 1,
 		.launch_until_ns = record->end_ns,
+		.more_follow = !record->last,
 	};
 
 	collective__set_word(operation, text_of(plugin, record->operation), SIZE_MAX);

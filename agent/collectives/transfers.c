@@ -23,7 +23,7 @@ struct transfer_plan {
 	uint64_t from_ns, until_ns, called_ns;
 	uint64_t bytes, received_bytes;
 	int64_t sequence;
-	bool fused;
+	bool fused, unfinished;
 	bool ambiguous; /* a group over several communicators, which has a kernel for each */
 	struct transfer_plan *prev, *next;
 };
@@ -74,6 +74,7 @@ static void fuse(struct transfers *transfers, struct transfer_plan *plan,
 		collective__is_pairwise(plan->operation) && collective__is_pairwise(event->name);
 
 	plan->fused = true;
+	plan->unfinished = call->more_follow;
 	plan->ambiguous |=
 		plan->detail != event->detail && !strstr(plan->detail, call->detail.communicator);
 	add_bytes(plan, event);
@@ -109,7 +110,8 @@ void transfers__add_call(struct transfers *transfers, const struct collective_ca
 					.from_ns = call->launch_from_ns,
 					.until_ns = call->launch_until_ns,
 					.called_ns = call->time_ns,
-					.sequence = call->sequence };
+					.sequence = call->sequence,
+					.unfinished = call->more_follow };
 	add_bytes(plan, event);
 	pool__hold(plan->thread);
 	pool__hold(plan->operation);
@@ -183,7 +185,7 @@ static struct transfer_plan *find_plan(struct transfer_plan **cursor,
 	for (; plan && beyond < 2 * MAX_LOOK_BACK; plan = plan->next, beyond++)
 		if (plan->thread->tid == kernel->event.thread->tid &&
 		    plan->from_ns <= kernel->launch_ns && kernel->launch_ns <= plan->until_ns)
-			return plan;
+			return plan->unfinished ? NULL : plan;
 	return NULL;
 }
 

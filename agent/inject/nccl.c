@@ -27,6 +27,7 @@ struct communicator {
 struct caller {
 	uint64_t launch_ns;        /* its next kernel is launched after this */
 	uint64_t start_ns, end_ns; /* of the plan whose tasks are being reported */
+	struct nccl_call held;     /* until it is known whether it is the last of its plan */
 	uint64_t random;
 	uint32_t tid;
 };
@@ -38,8 +39,8 @@ static struct writer *writer;
 static bool opened, watching_forks;
 static uint32_t last_ticket;
 static __thread struct caller caller;
-/* Its address is the handle of a call that was captured into a CUDA graph. */
-static char in_graph;
+/* Their addresses are the handles of a plan, and of a call that was captured into a CUDA graph. */
+static char plan, in_graph;
 
 static void after_fork(void)
 {
@@ -103,6 +104,16 @@ static uint32_t take_stack(struct writer *ring)
 	return ticket;
 }
 
+static void write_held(bool last)
+{
+	struct writer *ring = LOAD(writer);
+
+	caller.held.last = last;
+	if (ring && caller.held.record.size)
+		writer__put(ring, &caller.held.record);
+	caller.held.record.size = 0;
+}
+
 static void report(struct communicator *communicator, uint64_t type, const struct nccl_event *event)
 {
 	struct nccl_call call = {
@@ -136,8 +147,9 @@ static void report(struct communicator *communicator, uint64_t type, const struc
 		call.type = writer__name(ring, event->pairwise.type);
 	}
 	call.tid = caller.tid = caller.tid ?: (uint32_t)syscall(SYS_gettid);
+	write_held(false);
 	call.ticket = take_stack(ring);
-	writer__put(ring, &call.record);
+	caller.held = call;
 }
 
 static int start_event(void *context, void **handle, uint64_t type, const struct nccl_event *event)
@@ -151,6 +163,7 @@ static int start_event(void *context, void **handle, uint64_t type, const struct
 		/* Without launch events, all we know is that it came after the previous plan. */
 		caller.start_ns = caller.launch_ns;
 		caller.launch_ns = caller.end_ns = system__now_ns();
+		*handle = &plan;
 	} else if (context && (type == NCCL_EVENT_COLLECTIVE || type == NCCL_EVENT_PAIRWISE)) {
 		report(context, type, event);
 	}
@@ -167,8 +180,10 @@ static int start_event_v5(void *context, void **handle, const struct nccl_event 
 	return start_event(context, handle, event->type, event);
 }
 
-static int stop_event(void *handle UNUSED)
+static int stop_event(void *handle)
 {
+	if (handle == &plan)
+		write_held(true);
 	return 0;
 }
 

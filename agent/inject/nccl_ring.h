@@ -39,7 +39,7 @@ struct nccl_call {
 	uint32_t ticket; /* 0 without a stack */
 	int32_t rank, size, peer;
 	uint32_t operation, type, algorithm, protocol; /* names, as NCCL spells them */
-	uint32_t reserved;
+	uint32_t last;                                 /* 1 if no more calls share its kernel */
 };
 
 _Static_assert(sizeof(struct nccl_call) == 88, "records are a shared format");

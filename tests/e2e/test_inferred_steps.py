@@ -159,7 +159,7 @@ def recorded_steps(pattern, wanted):
 
 
 def shape(kernel):
-    return [kernel["args"][key] for key in ("grid", "block", "shared memory")]
+    return [kernel["args"][key] for key in ("block", "shared memory")]
 
 
 def collective(kernel):

@@ -85,7 +85,7 @@ static void *report(ncclComm_t comm, int wanted_by, struct descriptor descriptor
 		descriptor.type |= 0xa5a5a5a5a5a5a500; /* padding, in that version */
 	descriptor.rank = comm->rank;
 	plugin->start_event(comm->profiler, &handle, &descriptor);
-	if (handle)
+	if (handle && (uint8_t)descriptor.type != GROUP)
 		plugin->stop_event(handle);
 	return handle;
 }
@@ -132,7 +132,8 @@ static void report_collective(const struct task *task)
 
 void profiler__report_plan(const struct task *tasks, size_t count)
 {
-	report(tasks->comm, GROUP | COLL | P2P, (struct descriptor){ .type = GROUP });
+	void *group = report(tasks->comm, GROUP | COLL | P2P, (struct descriptor){ .type = GROUP });
+
 	for (const struct task *task = tasks; task < tasks + count; task++) {
 		if (task->operation < ALL_TO_ALL)
 			report_collective(task);
@@ -144,4 +145,6 @@ void profiler__report_plan(const struct task *tasks, size_t count)
 			report_pair(task, RECEIVE, peer);
 		}
 	}
+	if (group)
+		plugin->stop_event(group);
 }
