@@ -159,7 +159,7 @@ def recorded_steps(pattern, wanted):
 
 
 def shape(kernel):
-    return [kernel["args"][key] for key in ("block", "shared memory")]
+    return [kernel["args"][key] for key in ("grid", "block", "shared memory")]
 
 
 def collective(kernel):
@@ -177,7 +177,7 @@ def collective(kernel):
         ("HolisticTraceAnalysis/ns_resolution_trace/*", "launches"),
         ("HolisticTraceAnalysis/nccl_parser_config/*", "launches"),
         ("HolisticTraceAnalysis/nccl_parser_config/*", "collectives"),
-        ("HolisticTraceAnalysis/trace_filter/sampled_rank-0*", "launches"),
+        ("TraceLens/h100/*", "launches"),
     ],
 )
 def test_the_period_of_a_real_job_is_its_marked_step(lab, pattern, kind):
@@ -189,7 +189,7 @@ def test_the_period_of_a_real_job_is_its_marked_step(lab, pattern, kind):
     sequence.write_text(
         "".join(
             f"{int((time - first + turn * span) * 1000) + 1} {symbol}\n"
-            for turn in range(10)
+            for turn in range(max(10, int(3e6 / span)))
             for time, symbol in calls
         )
     )
