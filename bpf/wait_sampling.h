@@ -33,7 +33,7 @@ enum blind_kind {
 	BLIND_PREEMPTED,
 	BLIND_PREEMPTED_AFTER_CALL, /* mostly by a thread that the call woke */
 	BLIND_BLOCKED,
-	BLIND_KIND_COUNT,
+	BLIND_KIND_COUNT = 4, /* a power of two, so that a mask bounds the index for the verifier */
 };
 
 struct blind_waits {

@@ -110,11 +110,7 @@ static __always_inline void report_stack(void *ctx, enum snapshot_context contex
 
 static __always_inline struct blind_waits *blind_of(struct thread_waits *waits)
 {
-	__u64 kind = waits->blind_kind;
-
-	/* Keeps clang from moving the check away from the value that the verifier follows. */
-	barrier_var(kind);
-	return kind < BLIND_KIND_COUNT ? &waits->sampler.blind[kind] : waits->sampler.blind;
+	return &waits->sampler.blind[waits->blind_kind % BLIND_KIND_COUNT];
 }
 
 static __always_inline __u64 weight_at_start(struct thread_waits *waits, struct task_struct *task,

@@ -65,6 +65,7 @@ static struct wanted *find(const struct dumps *dumps, uint32_t tid)
 static void forget(struct dumps *dumps, struct wanted *wanted)
 {
 	bpf_map_delete_elem(wanted_fd(dumps), &wanted->tid);
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow uthash */
 	HASH_DEL(dumps->wanted, wanted);
 	free(wanted);
 }
@@ -227,6 +228,7 @@ static bool dump(void *context, struct process *process, struct capture *capture
 		take_orders(dumps, now_ns);
 		try_wanted(dumps, now_ns);
 	}
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow uthash */
 	HASH_ITER(hh, dumps->wanted, wanted, next) {
 		if (wanted->thread.header.pid != process->pid)
 			continue;

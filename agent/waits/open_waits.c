@@ -70,6 +70,7 @@ static struct process_waits *slot_of(const struct process *process)
 
 static struct wait *first_wait(const struct process *process)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow uthash */
 	return slot_of(process) ? slot_of(process)->waits : NULL;
 }
 
