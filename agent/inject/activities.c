@@ -10,7 +10,7 @@
 /* Many small buffers, because CUPTI 13 gives one to each thread and holds any with a running
  * kernel. */
 #define BUFFER_COUNT 64
-#define BUFFER_BYTES ((size_t)64 << 10)
+#define BUFFER_BYTES ((size_t)48 << 10)
 #define POOL_BYTES (BUFFER_COUNT * BUFFER_BYTES)
 #define EXTRA_BYTES (BUFFER_BYTES - 4096) /* an odd size, by which they are known again */
 

@@ -10,9 +10,9 @@
 #include "agent/inject/system.h"
 #include "common/macros.h"
 
-/* With CUPTI's 4 MiB of buffers these make 14 MiB. A page costs memory once it is used. */
+/* With CUPTI's buffers and the other rings, under 16 MB. A page costs memory once it is used. */
 #define DATA_BYTES (8 << 20)
-#define NAMES_BYTES (2 << 20)
+#define NAMES_BYTES (1280 << 10)
 #define FLUSH_INTERVAL_NS (20 * NS_PER_MS)
 #define EXIT_WAIT_NS (3 * NS_PER_S)
 

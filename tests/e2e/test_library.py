@@ -181,12 +181,13 @@ def test_a_full_ring_is_counted_and_the_ring_wraps(lab):
     count = 50_000
     console = Console(lab, SIMGPU_LOG=None).start()
     console.lease()
+    console.process.wait_for(lambda: len(console.ring.drain().others) == 8, "describing 8 devices")
     console.run(launches(count)).lease(0)
     ring = console.ring.drain()
     lost = ring.losses
     assert lost["records"] == lost.get("launches", 0) + lost.get("activities", 0)
-    kept = len(ring.launches) + len(ring.activities) + ring.others.count("sync")
-    assert kept + lost["records"] == 2 * count + 1
+    kept = len(ring.launches) + len(ring.activities) + len(ring.others)
+    assert kept + lost["records"] == 2 * count + 1 + 2 * 8, "with a sync, and the devices twice"
     assert ring.sessions[-1].end_ns
     console.lease()
     console.run(launches(1000, "later")).finish()

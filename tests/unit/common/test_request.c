@@ -47,6 +47,9 @@ static void each_fault_is_named(void **state UNUSED)
 {
 	static const char *const cases[][2] = {
 		{ "", "0 bytes" },
+		{ START ",'mode':'off'}", "needs \"type\"" },
+		{ START ",'type':'mode','mode':'of'}", "sampled, on-demand, off or default" },
+		{ START ",'type':'mode','mode':'off','process':'p'}", "job, ranks, nodes or pids" },
 		{ "{\n'version':", "line 2" },
 		{ "[1]", "JSON object" },
 		{ "{'id':'a'}", "\"version\" is missing" },
