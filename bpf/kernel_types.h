@@ -88,7 +88,16 @@ struct fs_struct {
 	struct path root;
 };
 
+struct xol_area {
+	unsigned long vaddr;
+};
+
+struct uprobes_state {
+	struct xol_area *xol_area;
+};
+
 struct mm_struct {
+	struct uprobes_state uprobes_state;
 	unsigned long start_code, start_stack, arg_start, arg_end, env_start, env_end;
 	struct file *exe_file;
 	mm_context_t context;
@@ -133,7 +142,13 @@ struct signal_struct {
 	atomic_t live;
 };
 
+struct return_instance {
+	unsigned long stack, orig_ret_vaddr;
+	struct return_instance *next;
+};
+
 struct uprobe_task {
+	struct return_instance *return_instances;
 	unsigned long vaddr, xol_vaddr;
 	struct uprobe *active_uprobe;
 };

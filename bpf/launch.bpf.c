@@ -1,11 +1,6 @@
 /* launch.bpf.c - records launches at the driver's entry points and at the library's probe point. */
-#include "bpf/launch_records.h"
-#include "bpf/launch_ring.h"
 #include "bpf/launch_x86_64.h"
-#include "bpf/snapshot.h"
-
-#define MAX_TARGETS 4096
-#define MAX_THREADS 8192
+#include "bpf/window.h"
 
 /* The stack_every of each process in scope that has no target of its own. */
 __u32 launch_default_stack_every = 0;
@@ -16,46 +11,6 @@ struct launch_config {
 	__u32 shared_bytes;
 	__u64 stream;
 };
-
-/* A thread's previous hit. */
-struct launch_history {
-	__u64 since_ns; /* of the target at that time */
-	__u64 ip, frame, caller;
-	__u64 link_slots; /* that have run for it */
-	__u32 cost_ns;
-	__u32 forwards;
-};
-
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, MAX_TARGETS);
-	__type(key, __u32);
-	__type(value, struct launch_target);
-} launch_targets SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, MAX_THREADS);
-	__type(key, __u32);
-	__type(value, struct launch_history);
-} launch_histories SEC(".maps");
-
-static const struct launch_history no_history;
-static const struct launch_target any_time = { .until_ns = ~0ULL };
-
-static __always_inline struct launch_history *history_of_thread(__u64 since_ns)
-{
-	__u32 tid = bpf_get_current_pid_tgid();
-	struct launch_history *history = bpf_map_lookup_elem(&launch_histories, &tid);
-
-	if (!history || history->since_ns != since_ns) {
-		bpf_map_update_elem(&launch_histories, &tid, &no_history, BPF_ANY);
-		history = bpf_map_lookup_elem(&launch_histories, &tid);
-		if (history)
-			history->since_ns = since_ns;
-	}
-	return history;
-}
 
 /*
  * Whether this hit belongs to a launch that was already seen.
@@ -119,37 +74,41 @@ static __always_inline void read_arguments(struct launch_record *record, struct 
 	}
 }
 
+/* One launch in this many gets a stack. 0 if it is not to be recorded. */
+static __always_inline __u32 stack_every(const struct launch_target *target, __u64 now_ns)
+{
+	if (!target)
+		return launch_default_stack_every;
+	if (!window__admits(target, now_ns))
+		return 0;
+	return window_gate__stack_every(target->stack_every, target->calls + target->stacks);
+}
+
 /* Fills the record, and returns the thread's history if it is to be emitted. */
-static __noinline struct launch_history *describe(struct launch_record *record,
-						  struct pt_regs *regs)
+static __noinline struct launch_history *
+describe(struct launch_record *record, struct pt_regs *regs, const struct launch_target *target)
 {
 	union probe_cookie cookie = { .word = bpf_get_attach_cookie(regs) };
 	__u64 frame = PT_REGS_SP(regs) + cookie.stack_bytes;
 	struct launch_history *history;
-	const struct launch_target *target;
-	__u32 every;
+	__u32 every = 1; /* at the probe point, the library has already chosen */
 
-	target = bpf_map_lookup_elem(&launch_targets, &record->header.pid);
-	every = target ? target->stack_every : launch_default_stack_every;
-	target = target ?: &any_time;
+	record->shape = cookie.shape;
 	if (cookie.shape == SHAPE_CORRELATION)
-		every = 1; /* the library has already chosen */
-	else if (!every || record->header.time_ns < target->since_ns ||
-		 record->header.time_ns >= target->until_ns)
+		cookie.pages_before = cookie.pages_after = 0; /* its own file always calls it */
+	else
+		every = stack_every(target, record->header.time_ns);
+	if (!every)
 		return NULL;
-
-	history = history_of_thread(target->since_ns);
+	history = history_of_thread(target);
 	if (!history) {
 		counter__add(COUNTER_LAUNCHES_DROPPED);
 		return NULL;
 	}
-	if (cookie.shape == SHAPE_CORRELATION)
-		cookie.pages_before = cookie.pages_after = 0; /* its own file always calls it */
 	if (is_repeat(history, cookie, PT_REGS_IP(regs), frame))
 		return NULL;
 	record->function = cookie.function;
-	record->shape = cookie.shape;
-	record->cost_ns = history->cost_ns;
+	record->spent_us = target ? (target->calls_ns + target->stacks_ns) / 1000 : 0;
 	record->stack_weight = bpf_get_prandom_u32() % every ? 0 : every;
 	read_arguments(record, regs, frame);
 	return history;
@@ -161,20 +120,27 @@ int launch(struct pt_regs *regs)
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct launch_record record = {};
 	struct launch_history *history;
+	struct launch_target *target;
+	__u64 cost_ns;
 
 	if (!task_in_scope(task))
 		return 0;
 	record__init(&record.header, RECORD_LAUNCH, task);
-	history = describe(&record, regs);
-	if (!history)
-		return 0;
-	if (!record.stack_weight ||
-	    snapshot__emit(regs, &launches, SNAPSHOT_IN_UPROBE, &record.header, sizeof(record))) {
-		if (bpf_ringbuf_output(&launches, &record, sizeof(record),
-				       ring__wakeup_flags(&launches)) &&
-		    record.shape != SHAPE_CORRELATION)
-			counter__add(COUNTER_LAUNCHES_DROPPED);
-	}
-	history->cost_ns = bpf_ktime_get_ns() - record.header.time_ns;
+	target = bpf_map_lookup_elem(&launch_targets, &record.header.pid);
+	history = describe(&record, regs, target);
+	if (history &&
+	    (!record.stack_weight ||
+	     snapshot__emit(regs, &launches, SNAPSHOT_IN_UPROBE, &record.header, sizeof(record))) &&
+	    bpf_ringbuf_output(&launches, &record, sizeof(record), ring__wakeup_flags(&launches)) &&
+	    record.shape != SHAPE_CORRELATION)
+		counter__add(COUNTER_LAUNCHES_DROPPED);
+	if (record.shape == SHAPE_CORRELATION)
+		return 0; /* the library times this with the rest of its callback */
+	cost_ns = window__entry_trap_ns((union probe_cookie){ bpf_get_attach_cookie(regs) }) +
+		  cost__since(record.header.time_ns);
+	if (history)
+		window__spend(target, history, &record.header, cost_ns, record.stack_weight);
+	else
+		window__waste(target, &record.header, cost_ns);
 	return 0;
 }

@@ -12,6 +12,11 @@ static __always_inline __u64 return_address(__u64 frame)
 	return address;
 }
 
+static __always_inline __u64 frame_on_return(const struct pt_regs *regs)
+{
+	return regs->sp - sizeof(__u64);
+}
+
 /* `index` is a constant, from 0. The upper half of a 32-bit argument is undefined. */
 static __always_inline __u64 argument(struct pt_regs *regs, __u64 frame, int index)
 {

@@ -15,6 +15,7 @@ enum record_kind {
 	RECORD_ARRIVAL, /* struct record_header: the process was moved to a cgroup in scope */
 	RECORD_EXIT,    /* struct record_header: the last thread has ended */
 	RECORD_LAUNCH,
+	RECORD_SYNC,
 	RECORD_WAIT,        /* struct wait_record */
 	RECORD_WAIT_STACK,  /* struct wait_stack_record */
 	RECORD_THREAD_DUMP, /* struct record_header: a running thread that a dump wants */
@@ -56,6 +57,13 @@ enum snapshot_flags {
 	SNAPSHOT_STACK_HOLES = 1 << 2, /* pages that were not resident are zeros in the copy */
 };
 
+#define SNAPSHOT_MAX_DIVERSIONS 2
+
+/* A return probe has put the kernel's trampoline in place of a return address on the stack. */
+struct diverted_return {
+	__u64 slot, address; /* 0 for none */
+};
+
 /* A thread's state. The stack copy follows it, and then the Python area. */
 struct stack_snapshot {
 	__u64 registers[SNAPSHOT_REGISTERS]; /* of user mode */
@@ -65,9 +73,11 @@ struct stack_snapshot {
 	__u32 python_bytes;
 	__u32 kernel_frames;
 	__u32 flags;
-	__u64 kernel_addresses[SNAPSHOT_MAX_KERNEL_FRAMES]; /* leaf first */
+	__u64 trampoline;
+	struct diverted_return diversions[SNAPSHOT_MAX_DIVERSIONS]; /* innermost first */
+	__u64 kernel_addresses[SNAPSHOT_MAX_KERNEL_FRAMES];         /* leaf first */
 };
-_Static_assert(sizeof(struct stack_snapshot) == 680, "no hidden padding");
+_Static_assert(sizeof(struct stack_snapshot) == 720, "no hidden padding");
 
 /* The header describes the child. Threads are not reported. */
 struct fork_record {
@@ -124,6 +134,7 @@ enum counter {
 	COUNTER_LAUNCHES_DROPPED,
 	COUNTER_COLLECTIVES_DROPPED,
 	COUNTER_COLLECTIVE_STACKS_SHED,
+	COUNTER_SYNCS_DROPPED,
 	COUNTER_WAITS_DROPPED,
 	COUNTER_COUNT,
 };

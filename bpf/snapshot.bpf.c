@@ -78,6 +78,31 @@ static __always_inline void leave_uprobe_slot(struct stack_snapshot *snapshot,
 		snapshot->registers[SNAPSHOT_IP] = utask->vaddr + progress;
 }
 
+/* Only the kernel knows where a function with a return probe really returns to. */
+static __always_inline void note_diversions(struct stack_snapshot *snapshot,
+					    struct task_struct *task)
+{
+	struct return_instance *pending;
+
+	snapshot->trampoline = 0;
+	if (!bpf_core_field_exists(task->utask) || !task->utask)
+		return;
+	pending = BPF_CORE_READ(task, utask, return_instances);
+	if (!pending)
+		return;
+	snapshot->trampoline = BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
+	for (int i = 0; i < SNAPSHOT_MAX_DIVERSIONS; i++) {
+		/* A read through NULL gives 0. */
+		snapshot->diversions[i].slot = BPF_CORE_READ(pending, stack);
+		snapshot->diversions[i].address = BPF_CORE_READ(pending, orig_ret_vaddr);
+		pending = BPF_CORE_READ(pending, next);
+	}
+	if (snapshot->registers[SNAPSHOT_IP] - snapshot->trampoline < UPROBE_SLOT_BYTES) {
+		snapshot->registers[SNAPSHOT_IP] = snapshot->diversions[0].address;
+		snapshot->registers[SNAPSHOT_SP] = snapshot->diversions[0].slot + sizeof(__u64);
+	}
+}
+
 /* The main thread's stack ends at start_stack, and a pthread's just below its thread pointer. */
 static __always_inline void measure_stack(struct stack_snapshot *snapshot, struct mm_struct *mm)
 {
@@ -108,6 +133,7 @@ __hidden void snapshot__locate(struct stack_snapshot *snapshot, struct task_stru
 	}
 	read_registers(snapshot, task);
 	leave_uprobe_slot(snapshot, task);
+	note_diversions(snapshot, task);
 	measure_stack(snapshot, mm);
 }
 

@@ -25,6 +25,8 @@
 	X(LAUNCHES_DROPPED, "launches_dropped", "launches were dropped because a ring was full") \
 	X(LAUNCH_STACKS_SHED, "launch_stacks_shed", "launches lack a stack because a ring was nearly full") \
 	X(LAUNCHES_UNPROBED, "launches_unprobed", "launches may have come before libcuda was probed") \
+	X(SYNCS_DROPPED, "syncs_dropped", "calls that synchronise or copy were dropped or could not be probed") \
+	X(SYNCS_UNFINISHED, "syncs_unfinished", "calls that synchronise or copy were not timed to their end, to keep the overhead budget") \
 	X(GPU_UNAVAILABLE, "gpu_unavailable", "attempts to time the device failed; the agent's log says why") \
 	X(GPU_RECORDS_DROPPED, "gpu_records_dropped", "device records were dropped because a ring was full") \
 	X(GPU_RECORDS_UNTIMED, "gpu_records_untimed", "device records had no valid times") \

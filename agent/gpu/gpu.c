@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "agent/gpu/driver_search.h"
+#include "agent/gpu/return_safety.h"
 #include "agent/gpu/schedule.h"
 #include "agent/gpu/tracer.h"
 #include "common/clock.h"
@@ -17,6 +18,7 @@
 /* How long a stopping agent waits for the libraries to flush CUPTI. */
 #define STOP_PATIENCE_NS (2 * NS_PER_S)
 #define MAX_LISTED_PROCESSES 256
+#define LATEST_START_NS (100 * NS_PER_MS)
 #define STOP_POLL_NS (2 * NS_PER_MS)
 
 #define FIELD(name) offsetof(struct gpu_options, name)
@@ -28,8 +30,8 @@ const struct option_row gpu_option_rows[] = {
 	{ "gpu-interval", OPTION_DURATION, FIELD(interval_ns), .value = "TIME", .fallback = "2s",
 	  .min = 10 * NS_PER_MS, .max = 600 * NS_PER_S,
 	  .help = "Trace launches for one window in each such interval" },
-	{ "gpu-window", OPTION_DURATION, FIELD(window_ns), .value = "TIME", .fallback = "100ms",
-	  .max = 4 * NS_PER_S, .help = "The length of that window; 0s for none" },
+	{ "gpu-window", OPTION_DURATION, FIELD(window_ns), .value = "TIME", .fallback = "400ms",
+	  .max = 4 * NS_PER_S, .help = "The longest such window, up to a third of that; 0s for none" },
 	{ "gpu-file", OPTION_LIST, FIELD(files), .value = "PATH",
 	  .help = "With --capture, probe this libcuda, or the one in this program's RUNPATH, ahead" },
 	{ "perf-uprobes", OPTION_FLAG, FIELD(perf_uprobes),
@@ -44,10 +46,29 @@ struct gpu {
 	struct probe_set drivers; /* probed in every process, for options.capture */
 	VECTOR(struct tracer *) tracers;
 	uint64_t next_window_ns; /* Unix time */
-	bool saw_driver, stopped;
+	bool saw_driver, stopped, calibrated;
 };
 
 static const struct gpu_capture capture_everything = { .device = true, .stack_every = 1 };
+
+/* Tells BPF what its traps cost. It is left until a process uses the GPU, as it can take 0.2 s. */
+static void calibrate(struct gpu *gpu)
+{
+	struct trap_costs *costs = &kernel__skeleton(gpu->host.parts.kernel)->bss->trap_costs;
+
+	if (gpu->calibrated)
+		return;
+	gpu->calibrated = true;
+	costs->emulated_ns = prober__trap_ns(gpu->host.prober);
+	costs->stepped_ns = prober__stepped_trap_ns(gpu->host.prober);
+	if (gpu->host.syncs.returns) {
+		uint32_t both_ns = prober__trap_ns(gpu->host.syncs.returns);
+
+		costs->return_ns = both_ns - MIN(both_ns, costs->emulated_ns);
+	}
+	log_debug("gpu: a trap costs %u ns, or %u single-stepped, and a return %u more",
+		  costs->emulated_ns, costs->stepped_ns, costs->return_ns);
+}
 
 /* Makes one if there is none. NULL when out of memory. */
 static struct tracer *tracer_of(struct gpu *gpu, struct process *process)
@@ -262,6 +283,21 @@ static void on_record(void *context, const struct record_header *header, size_t 
 		recorder__lose(gpu->host.parts.recorder, NULL, LOSS_LAUNCHES_DROPPED, 1);
 }
 
+static void on_sync(void *context, const struct record_header *header, size_t bytes)
+{
+	const struct sync_record *record = (const struct sync_record *)header;
+	struct gpu *gpu = context;
+	struct process *process;
+
+	if (bytes < sizeof(*record) || record->function >= probe_table_rows)
+		return;
+	process = processes__find(gpu->host.parts.processes, header->pid);
+	if (process && process->slots[PROCESS_SLOT_GPU])
+		tracer__add_sync(process->slots[PROCESS_SLOT_GPU], record, bytes);
+	else
+		recorder__lose(gpu->host.parts.recorder, NULL, LOSS_SYNCS_DROPPED, 1);
+}
+
 static int start(void *context)
 {
 	struct gpu *gpu = context;
@@ -269,6 +305,7 @@ static int start(void *context)
 	struct driver_search search = search_for_everyone(gpu, getpid());
 
 	gpu->host.targets_fd = bpf_map__fd(skeleton->maps.launch_targets);
+	gpu->host.syncs.open_calls_fd = bpf_map__fd(skeleton->maps.open_calls);
 	gpu->next_window_ns = schedule__next_start(clock__unix_ns(), gpu->options.interval_ns);
 	if (!gpu->options.capture)
 		return 0;
@@ -283,6 +320,15 @@ static int start(void *context)
 	return 0;
 }
 
+static bool is_removing_probes(const struct gpu *gpu)
+{
+	const struct sync_host *syncs = &gpu->host.syncs;
+
+	return prober__is_busy(gpu->host.prober) ||
+	       (syncs->entries &&
+		(prober__is_busy(syncs->entries) || prober__is_busy(syncs->returns)));
+}
+
 /* Opens the windows that are due, and returns the monotonic time of the next ones. */
 static uint64_t open_windows(struct gpu *gpu, uint64_t now_ns)
 {
@@ -291,12 +337,10 @@ static uint64_t open_windows(struct gpu *gpu, uint64_t now_ns)
 
 	gpu->next_window_ns = schedule__next_start(unix_ns, interval_ns);
 	/* A window that starts long after the other nodes' would slow the whole job once more. */
-	if (unix_ns >= due_ns && unix_ns - due_ns < MAX(gpu->options.window_ns, interval_ns / 8) &&
-	    !prober__is_busy(gpu->host.prober)) {
-		uint64_t interval_start_ns = due_ns - due_ns % interval_ns;
-
+	if (unix_ns >= due_ns && unix_ns - due_ns < MAX(LATEST_START_NS, interval_ns / 8) &&
+	    !is_removing_probes(gpu)) {
 		vector__each(tracer, &gpu->tracers)
-			tracer__open_window(*tracer, MAX(interval_start_ns, offset_ns) - offset_ns);
+			tracer__open_window(*tracer, due_ns / interval_ns);
 	}
 	return gpu->next_window_ns - offset_ns;
 }
@@ -306,6 +350,8 @@ static uint64_t tick(void *context, uint64_t now_ns)
 	struct gpu *gpu = context;
 	uint64_t next_ns = LOOP_NEVER;
 
+	if (gpu->saw_driver)
+		calibrate(gpu);
 	if (gpu->tracers.count && gpu->options.window_ns && !gpu->options.capture && !gpu->stopped)
 		next_ns = open_windows(gpu, now_ns);
 	vector__each(tracer, &gpu->tracers) {
@@ -357,6 +403,23 @@ static void stop(void *context)
 			 "there should be some, install NVIDIA's driver or set LD_LIBRARY_PATH");
 }
 
+static int make_sync_probers(struct lockstep_bpf *skeleton, bool force_perf, struct sync_host *out)
+{
+	if (!return_probes__are_safe()) {
+		log_warn("gpu: not timing calls that synchronise or copy, since this kernel's "
+			 "return "
+			 "probes crash processes that have a seccomp filter; use Linux 6.12.14 or "
+			 "6.14");
+		return 0;
+	}
+	out->entries = prober__new(skeleton->progs.sync_enter, force_perf);
+	out->returns = prober__new(skeleton->progs.sync_return, force_perf);
+	if (!out->entries || !out->returns)
+		return -ENOMEM;
+	prober__use_returns(out->returns);
+	return 0;
+}
+
 int gpu__new(const struct pipeline_parts *parts, const struct gpu_options *options,
 	     struct gpu **out)
 {
@@ -367,12 +430,14 @@ int gpu__new(const struct pipeline_parts *parts, const struct gpu_options *optio
 	const struct loop_module module = { start, tick, flush, stop, gpu };
 	struct prober *prober = prober__new(skeleton->progs.launch, options->perf_uprobes);
 	struct modes *modes = modes__new(options->mode, options->data_dir);
+	struct sync_host syncs = { .open_calls_fd = -1 };
 	int err = gpu && prober && modes ? 0 : -ENOMEM;
 
 	err = err
 		      ?: bpf_map__set_max_entries(skeleton->maps.launches,
 						  options->capture ? CAPTURE_RING_BYTES
 								   : RING_BYTES);
+	err = err ?: make_sync_probers(skeleton, options->perf_uprobes, &syncs);
 	err = err ?: kernel__add_ring(parts->kernel, skeleton->maps.launches);
 	err = err ?: processes__observe(parts->processes, &observer);
 	err = err ?: loop__add(parts->loop, &module);
@@ -380,6 +445,8 @@ int gpu__new(const struct pipeline_parts *parts, const struct gpu_options *optio
 		log_error("gpu: cannot set up launch probes: %s", strerror(-err));
 		modes__free(modes);
 		prober__free(prober);
+		prober__free(syncs.entries);
+		prober__free(syncs.returns);
 		free(gpu);
 		return err;
 	}
@@ -388,10 +455,15 @@ int gpu__new(const struct pipeline_parts *parts, const struct gpu_options *optio
 					  .prober = prober,
 					  .modes = modes,
 					  .targets_fd = -1,
-					  .window_ns = options->window_ns,
+					  .syncs = syncs,
+					  .governor = { parts->budget, options->interval_ns,
+							MIN(options->window_ns,
+							    options->interval_ns /
+								    SCHEDULE_WINDOW_DIVISOR) },
 					  .drivers_probed = options->capture };
 	gpu->drivers = (struct probe_set){ .prober = prober, .pid = PROBE_EVERY_PROCESS };
 	kernel__handle(parts->kernel, RECORD_LAUNCH, on_record, gpu);
+	kernel__handle(parts->kernel, RECORD_SYNC, on_sync, gpu);
 	*out = gpu;
 	return 0;
 }
@@ -402,6 +474,8 @@ void gpu__free(struct gpu *gpu)
 		return;
 	probe_set__clear(&gpu->drivers);
 	prober__free(gpu->host.prober);
+	prober__free(gpu->host.syncs.entries);
+	prober__free(gpu->host.syncs.returns);
 	modes__free(gpu->host.modes);
 	vector__free(&gpu->tracers);
 	free(gpu);

@@ -9,7 +9,7 @@ struct gpu_event {
 	uint64_t launch_ns;    /* of device work; 0 if its launch was not seen */
 	uint32_t stack_weight; /* its launch was chosen for a stack with a chance of 1 in this; or 0
 				*/
-	uint32_t cost_ns;      /* what our probes took from the launching thread */
+	uint64_t spent_ns;     /* what its window had cost when it, or its launch, began */
 };
 
 /* The event is valid during the call. */

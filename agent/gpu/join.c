@@ -20,7 +20,8 @@ struct launch {
 	const struct thread *thread;
 	const char *action;
 	const struct stack *stack;
-	uint32_t stack_weight, cost_ns;
+	uint64_t spent_ns;
+	uint32_t stack_weight;
 	bool arrived, stack_arrived, handed_on, many, matched;
 	UT_hash_handle hh;
 };
@@ -126,8 +127,8 @@ static void hand_on(struct join *join, struct gpu_event item, struct launch *lau
 		item.event.thread = launch->thread;
 		item.event.action = launch->action;
 		item.event.stack = launch->stack;
+		item.spent_ns = launch->spent_ns;
 		if (is_launch) {
-			item.cost_ns = launch->cost_ns;
 			launch->handed_on = true;
 		} else {
 			item.stack_weight = launch->stack_weight;
@@ -173,7 +174,7 @@ static void add_event(struct join *join, const struct gpu_event *item, struct la
 }
 
 void join__add_stack(struct join *join, uint32_t id, const struct thread *thread,
-		     const struct stack *stack, uint32_t cost_ns, uint64_t now_ns)
+		     const struct stack *stack, uint64_t now_ns)
 {
 	struct launch *launch = find_or_add(join, widen(join, id), now_ns);
 
@@ -182,7 +183,6 @@ void join__add_stack(struct join *join, uint32_t id, const struct thread *thread
 	REPLACE(launch->thread, thread);
 	REPLACE(launch->stack, stack);
 	launch->stack_arrived = true;
-	launch->cost_ns = cost_ns;
 }
 
 void join__add_launch(struct join *join, uint32_t id, const struct gpu_event *launch, bool many,
@@ -201,6 +201,7 @@ void join__add_launch(struct join *join, uint32_t id, const struct gpu_event *la
 		entry->start_ns = item.event.start_ns;
 		entry->stack_weight = item.stack_weight;
 		entry->many = many;
+		entry->spent_ns = item.spent_ns;
 	}
 	add_event(join, &item, entry, now_ns);
 }

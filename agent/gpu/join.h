@@ -19,7 +19,7 @@ void join__free(struct join *join);                         /* accepts NULL; han
 
 /* The stack is NULL if it was shed. The thread is the kernel's word, and overrides the launch's. */
 void join__add_stack(struct join *join, uint32_t id, const struct thread *thread,
-		     const struct stack *stack, uint32_t cost_ns, uint64_t now_ns);
+		     const struct stack *stack, uint64_t now_ns);
 /* With a stack_weight, it waits for its stack. `many`: more than one piece of work may follow. */
 void join__add_launch(struct join *join, uint32_t id, const struct gpu_event *launch, bool many,
 		      uint64_t now_ns);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "common/clock.h"
 #include "common/log.h"
 
 static void record(void *context, const struct gpu_event *event)
@@ -23,16 +24,41 @@ static void record_coverage(const struct ledger *ledger, struct event coverage)
 		recorder__lose(ledger->recorder, subject, LOSS_EVENTS_DROPPED, 1);
 }
 
+/* The time by the clock for which the window traced. */
+static uint64_t covered_ns(const struct ledger *ledger)
+{
+	uint64_t traced_ns = window_extent__traced_ns(&ledger->extent, &ledger->plan);
+
+	return traced_ns ? traced_ns + ledger->extent.lag_ns : 0;
+}
+
 static void record_window(const struct ledger *ledger, uint32_t flags, double weight)
 {
-	record_coverage(ledger,
-			(struct event){
-				.flags = flags,
-				.start_ns = ledger->window_start_ns,
-				.duration_ns = ledger->window_end_ns - ledger->window_start_ns,
-				.number = ledger->window_detail,
-				.weight = weight,
-			});
+	record_coverage(ledger, (struct event){
+					.flags = flags,
+					.start_ns = ledger->extent.start_ns,
+					.duration_ns = covered_ns(ledger),
+					.number = ledger->window_detail,
+					.weight = weight,
+				});
+}
+
+/* A call that returns after its window was settled. Returns whether it began in such a window. */
+static bool add_late(const struct ledger *ledger, const struct gpu_event *call)
+{
+	for (size_t i = 0; i < MIN(ledger->past_count, LEDGER_PAST_WINDOWS); i++) {
+		const struct past_window *window = &ledger->past[i];
+		struct event scaled = call->event;
+
+		if (scaled.start_ns < window->opened_ns || scaled.start_ns >= window->settled_ns)
+			continue;
+		scaled.flags = EVENT_PROFILE_ONLY;
+		scaled.weight = window->scale * window_plan__weight(&window->plan, call->spent_ns);
+		if (scaled.weight > 0)
+			recorder__add(ledger->recorder, &scaled);
+		return true;
+	}
+	return false;
 }
 
 void ledger__add(void *context, const struct gpu_event *event)
@@ -45,52 +71,61 @@ void ledger__add(void *context, const struct gpu_event *event)
 	recorder__preview(ledger->recorder, &seen, event->launch_ns);
 	if (is_launch && event->stack_weight && !seen.stack)
 		recorder__lose(ledger->recorder, subject, LOSS_LAUNCH_STACKS_SHED, 1);
-	if (ledger->scaling) {
-		ledger->launches += is_launch;
-		if (!(seen.flags & EVENT_TIMELINE_ONLY) && scaler__add(&ledger->scaler, event))
+	if (seen.kind == WIRE__KIND__KIND_SYNC &&
+	    (!ledger->scaling || seen.start_ns < ledger->opened_ns)) {
+		if (add_late(ledger, event))
+			seen.flags |= EVENT_TIMELINE_ONLY;
+	} else if (ledger->scaling) {
+		if (!(seen.flags & EVENT_TIMELINE_ONLY) &&
+		    scaler__add(&ledger->scaler, event,
+				window_plan__weight(&ledger->plan, event->spent_ns)))
 			recorder__lose(ledger->recorder, subject, LOSS_EVENTS_DROPPED, 1);
 		seen.flags |= EVENT_TIMELINE_ONLY;
 	}
 	recorder__add(ledger->recorder, &seen);
 }
 
-void ledger__open_window(struct ledger *ledger)
+void ledger__open_window(struct ledger *ledger, const struct window_plan *plan, uint64_t now_ns)
 {
 	ledger->scaling = true;
-	ledger->launches = 0;
-	ledger->window_start_ns = ledger->window_end_ns = 0;
+	ledger->plan = *plan;
+	ledger->opened_ns = now_ns;
+	ledger->extent = (struct window_extent){};
 }
 
-void ledger__close_window(struct ledger *ledger, uint64_t start_ns, uint64_t end_ns,
+void ledger__close_window(struct ledger *ledger, struct window_extent extent,
 			  Wire__GpuDetail detail)
 {
-	if (!start_ns || end_ns <= start_ns)
-		return;
-	ledger->window_start_ns = start_ns;
-	ledger->window_end_ns = end_ns;
+	ledger->extent = extent;
 	ledger->window_detail = detail;
-	record_window(ledger, EVENT_TIMELINE_ONLY, 0);
+	if (covered_ns(ledger))
+		record_window(ledger, EVENT_TIMELINE_ONLY, 0);
 }
 
 void ledger__settle(struct ledger *ledger, uint64_t until_ns)
 {
-	uint64_t traced_ns = ledger->window_end_ns - ledger->window_start_ns;
+	uint64_t traced_ns = covered_ns(ledger);
+	uint64_t present_ns =
+		MAX(until_ns, ledger->accounted_ns + traced_ns) - ledger->accounted_ns;
+	double scale = window_extent__scale(&ledger->extent, &ledger->plan, present_ns);
 
 	if (traced_ns) {
-		uint64_t present_ns =
-			MAX(until_ns, ledger->accounted_ns + traced_ns) - ledger->accounted_ns;
-
-		log_debug("gpu: process %u: %" PRIu64 " launches from %" PRIu64 " to %" PRIu64
-			  " ns stand for %" PRIu64 " ns",
-			  ledger->process->pid, ledger->launches, ledger->window_start_ns,
-			  ledger->window_end_ns, present_ns);
+		log_debug("gpu: process %u: %zu events in %" PRIu64 " of %" PRIu64
+			  " ns%s, with a lag of %" PRIu64 " ns, stand for %" PRIu64 " ns",
+			  ledger->process->pid, ledger->scaler.events.count,
+			  traced_ns - ledger->extent.lag_ns, ledger->plan.window_ns,
+			  ledger->extent.is_cut ? " (cut)" : "", ledger->extent.lag_ns, present_ns);
 		record_window(ledger, EVENT_PROFILE_ONLY, (double)present_ns / (double)traced_ns);
-		scaler__release(&ledger->scaler, traced_ns, present_ns, record, ledger);
+		scaler__release(&ledger->scaler, scale, record, ledger);
 		ledger->accounted_ns += present_ns;
 	}
+	if (ledger->scaling)
+		ledger->past[ledger->past_count++ % LEDGER_PAST_WINDOWS] =
+			(struct past_window){ ledger->plan, ledger->opened_ns,
+					      clock__monotonic_ns(), scale };
 	scaler__clear(&ledger->scaler);
 	ledger->scaling = false;
-	ledger->window_start_ns = ledger->window_end_ns = 0;
+	ledger->extent = (struct window_extent){};
 }
 
 void ledger__cover(struct ledger *ledger, uint64_t until_ns, Wire__GpuDetail detail)

@@ -8,8 +8,18 @@
 #ifndef LOCKSTEP_LEDGER_H
 #define LOCKSTEP_LEDGER_H
 
+#include "agent/gpu/extent.h"
 #include "agent/gpu/scaler.h"
 #include "agent/processes/resolver.h"
+
+#define LEDGER_PAST_WINDOWS 256
+
+/* A window that is settled, for the calls that outlast it. */
+struct past_window {
+	struct window_plan plan;
+	uint64_t opened_ns, settled_ns;
+	double scale;
+};
 
 /* Set the first three fields and accounted_ns, and zero the rest. */
 struct ledger {
@@ -20,17 +30,21 @@ struct ledger {
 
 	bool scaling; /* events belong to a window */
 	struct scaler scaler;
-	uint64_t launches; /* in the window */
-	uint64_t window_start_ns, window_end_ns;
+	struct window_plan plan;
+	uint64_t opened_ns;
+	struct window_extent extent;
 	Wire__GpuDetail window_detail;
+
+	struct past_window past[LEDGER_PAST_WINDOWS];
+	size_t past_count; /* of all time */
 };
 
 /* A gpu_event_sink, whose context is the ledger. */
 void ledger__add(void *context, const struct gpu_event *event);
 
-void ledger__open_window(struct ledger *ledger);
+void ledger__open_window(struct ledger *ledger, const struct window_plan *plan, uint64_t now_ns);
 /* Says when it really traced. A window that never gets here stands for nothing. */
-void ledger__close_window(struct ledger *ledger, uint64_t start_ns, uint64_t end_ns,
+void ledger__close_window(struct ledger *ledger, struct window_extent extent,
 			  Wire__GpuDetail detail);
 /* Records the last window as standing for the time up to until_ns. */
 void ledger__settle(struct ledger *ledger, uint64_t until_ns);

@@ -6,6 +6,7 @@
 
 #include "agent/gpu/device_facts.h"
 #include "agent/gpu/join.h"
+#include "agent/overhead/overhead.h"
 #include "agent/rings/workload_names.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -23,6 +24,8 @@ struct library {
 	uint64_t now_ns; /* of the drain in progress */
 	uint64_t threads_cached_ns;
 	uint64_t lease_ns;
+	enum gpu_purpose purpose; /* of the latest start */
+
 	bool asked;  /* it has not yet answered a start */
 	bool failed; /* its last start failed */
 	bool broken; /* its ring is damaged */
@@ -112,8 +115,29 @@ static bool has_times(const struct library *library, uint64_t start_ns, uint64_t
 
 static void read_session(struct library *library, const struct gpu_session *record)
 {
-	if (has_times(library, record->start_ns, record->end_ns ?: record->start_ns))
-		library->session = (struct library_session){ record->start_ns, record->end_ns };
+	struct library_session *session = &library->session;
+
+	if (!has_times(library, record->start_ns, record->end_ns ?: record->start_ns))
+		return;
+	if (record->start_ns != session->start_ns)
+		*session = (struct library_session){ .start_ns = record->start_ns };
+	session->end_ns = record->end_ns;
+	session->usage.switch_ns = record->switch_us * NS_PER_US;
+	session->lag_ns = record->lag_us * NS_PER_US;
+	session->is_cut = record->is_cut;
+}
+
+/* Records come in the order in which the library added up their costs. */
+static void charge(struct library *library, struct gpu_event *launch, uint32_t cost_ns)
+{
+	struct window_usage *usage = &library->session.usage;
+
+	launch->spent_ns = usage->calls_ns + usage->stacks_ns;
+	*(launch->stack_weight ? &usage->stacks : &usage->calls) += 1;
+	*(launch->stack_weight ? &usage->stacks_ns : &usage->calls_ns) += cost_ns;
+	overhead__charge(library->options.process, launch->event.thread->tid,
+			 library->purpose == GPU_PURPOSE_WINDOW ? COST_LIBRARY : COST_CAPTURE,
+			 cost_ns);
 }
 
 static void read_launch(struct library *library, const struct gpu_launch *record)
@@ -138,6 +162,7 @@ static void read_launch(struct library *library, const struct gpu_launch *record
 		lose(library, LOSS_GPU_RECORDS_UNTIMED, 1);
 		return;
 	}
+	charge(library, &launch, record->cost_ns);
 	/* Probes do not see these calls, and a launch profile must not depend on its source. */
 	if (record->call != GPU_CALL_KERNEL && record->call != GPU_CALL_GRAPH)
 		launch.event.flags = EVENT_TIMELINE_ONLY;
@@ -458,11 +483,21 @@ void library__adjust(struct library *library, uint32_t stack_every, uint64_t unt
 	}
 }
 
+void library__plan_window(struct library *library, const struct window_plan *plan)
+{
+	ring_reader__control(library->ring, GPU_CONTROL_WINDOW_US, 1 + plan->window_ns / NS_PER_US);
+	ring_reader__control(library->ring, GPU_CONTROL_LIMIT_US,
+			     MIN(1 + plan->limit_ns / NS_PER_US, UINT32_MAX));
+}
+
 void library__start(struct library *library, enum gpu_purpose purpose, uint32_t stack_every,
 		    uint64_t until_ns)
 {
 	if (library->session.end_ns)
 		library->session = (struct library_session){};
+	if (purpose == GPU_PURPOSE_CAPTURE)
+		ring_reader__control(library->ring, GPU_CONTROL_WINDOW_US, 0);
+	library->purpose = purpose;
 	library->asked = true;
 	library->lease_ns = 0;
 	ring_reader__control(library->ring, GPU_CONTROL_PURPOSE, purpose);
@@ -516,10 +551,8 @@ static const struct stack *cut_callback(struct pool *pool, const struct stack *s
 	return pool__stack(pool, stack->frames + leaf, stack->count - leaf, stack->truncated);
 }
 
-void library__add_stack(struct library *library, uint32_t correlation, const struct resolved *hit,
-			uint32_t cost_ns)
+void library__add_stack(struct library *library, uint32_t correlation, const struct resolved *hit)
 {
 	join__add_stack(library->join, correlation, hit->thread,
-			cut_callback(library->options.pool, hit->stack), cost_ns,
-			clock__monotonic_ns());
+			cut_callback(library->options.pool, hit->stack), clock__monotonic_ns());
 }

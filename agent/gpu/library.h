@@ -6,6 +6,7 @@
 #define LOCKSTEP_LIBRARY_H
 
 #include "agent/gpu/clients.h"
+#include "agent/gpu/governor.h"
 #include "agent/gpu/gpu_event.h"
 #include "agent/gpu/modes.h"
 #include "agent/processes/resolver.h"
@@ -24,6 +25,9 @@ struct library_options {
 /* A stretch in which the library reports the launches. Times are 0 until they have come. */
 struct library_session {
 	uint64_t start_ns, end_ns;
+	struct window_usage usage; /* what it has cost so far */
+	uint64_t lag_ns;
+	bool is_cut;
 };
 
 /* Returns 0, -ENOENT while the process has no ring, or logs the cause and returns -errno. */
@@ -41,6 +45,8 @@ void library__give_way(struct library *library, const struct other_client *other
 /* Takes CUPTI's records back from our own use of torch.profiler, which has no need of them. */
 void library__reclaim(struct library *library);
 
+/* Comes before library__start() for a window. */
+void library__plan_window(struct library *library, const struct window_plan *plan);
 void library__start(struct library *library, enum gpu_purpose purpose, uint32_t stack_every,
 		    uint64_t until_ns);
 void library__adjust(struct library *library, uint32_t stack_every, uint64_t until_ns);
@@ -51,8 +57,7 @@ bool library__is_idle(const struct library *library);
 struct library_session library__session(const struct library *library);
 
 /* A hit of the probe point. */
-void library__add_stack(struct library *library, uint32_t correlation, const struct resolved *hit,
-			uint32_t cost_ns);
+void library__add_stack(struct library *library, uint32_t correlation, const struct resolved *hit);
 void library__drain(struct library *library);
 
 #endif

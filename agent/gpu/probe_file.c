@@ -95,6 +95,9 @@ static void add_point(struct probe_file *file, size_t row)
 	if (object__read(file->object, symbol.address, code, size))
 		return;
 	site = probe_site__choose(code, size);
+	/* A return probe finds the return address at the top of the stack. */
+	if (file->library == PROBE_SYNC && site.stack_bytes)
+		site = (struct probe_site){};
 	if (object__address_to_offset(file->object, symbol.address + site.offset, &point.offset))
 		return;
 	for (size_t i = 0; i < file->count; i++) {
@@ -104,7 +107,9 @@ static void add_point(struct probe_file *file, size_t row)
 	point.cookie.function = row;
 	point.cookie.shape = probe_table[row].shape;
 	point.cookie.stack_bytes = site.stack_bytes;
-	point.cookie.forwards = jumps_to_entry_point(file, code, size, symbol.address);
+	point.cookie.stepped = !site.emulated;
+	point.cookie.forwards = file->library != PROBE_SYNC &&
+				jumps_to_entry_point(file, code, size, symbol.address);
 	describe_text(&point.cookie, file->object, symbol.address + site.offset);
 	file->points[file->count++] = point;
 	log_debug("gpu: %s in %s is probed %u bytes in, %s", probe_table[row].symbol,

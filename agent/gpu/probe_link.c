@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "agent/gpu/probe_site.h"
+#include "agent/gpu/return_safety.h"
 #include "common/clock.h"
 #include "common/vector.h"
 #include "common/macros.h"
@@ -143,6 +144,8 @@ int prober__attach(struct prober *prober, int file_fd, const struct probe_point 
 
 	if (!count || count > MAX_POINTS)
 		return -EINVAL;
+	if (prober->returns && !return_probes__are_safe())
+		return -EOPNOTSUPP;
 	link = calloc(1, sizeof(*link) + count * sizeof(struct bpf_link *));
 	if (!link)
 		return -ENOMEM;
@@ -195,6 +198,11 @@ void prober__detach(struct prober *prober, struct probe_link *link)
 	free(link);
 }
 
+size_t prober__max_points(const struct prober *prober)
+{
+	return prober->multi ? MAX_POINTS : PROBE_MAX_PERF_POINTS;
+}
+
 bool prober__is_busy(struct prober *prober)
 {
 	size_t kept = 0;
@@ -215,6 +223,12 @@ static __attribute__((noinline, patchable_function_entry(1))) void trial_functio
 	__asm__ volatile("");
 }
 
+/* Its first instruction is a return or a landing pad, and the kernel emulates neither. */
+static __attribute__((noinline)) void stepped_function(void)
+{
+	__asm__ volatile("" ::: "memory");
+}
+
 /* Turns an address in the first object, which is the program, into an offset in its file. */
 static int find_offset(struct dl_phdr_info *object, size_t size UNUSED, void *context)
 {
@@ -232,9 +246,9 @@ static int find_offset(struct dl_phdr_info *object, size_t size UNUSED, void *co
 	return -1;
 }
 
-static uint32_t time_trial_calls(void)
+static uint32_t time_trial_calls(void (*function)(void))
 {
-	void (*volatile call)(void) = trial_function;
+	void (*volatile call)(void) = function;
 	uint64_t best_ns = UINT32_MAX;
 
 	for (int round = 0; round < TRIAL_ROUNDS; round++) {
@@ -248,27 +262,36 @@ static uint32_t time_trial_calls(void)
 	return best_ns / TRIAL_CALLS;
 }
 
-uint32_t prober__trap_ns(struct prober *prober)
+static uint32_t measure_trap(struct prober *prober, void (*function)(void), uint32_t offset)
 {
-	struct probe_point point = { .offset = (uintptr_t)trial_function };
+	struct probe_point point = { .offset = (uintptr_t)function + offset };
+	int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
 	struct probe_link *link = NULL;
-	int fd;
+	uint32_t trap_ns = 0;
 
-	if (prober->trap_measured)
-		return prober->trap_ns;
-	prober->trap_measured = true;
-	point.offset +=
-		probe_site__choose((const uint8_t *)trial_function, TRIAL_CODE_BYTES).offset;
-	/* When the dynamic loader is run by name, the kernel calls that the executable. */
-	fd = open(getauxval(AT_BASE) ? "/proc/self/exe" : program_invocation_name,
-		  O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return 0;
 	if (dl_iterate_phdr(find_offset, &point.offset) == 1 &&
 	    !prober__attach(prober, fd, &point, 1, getpid(), &link)) {
-		prober->trap_ns = time_trial_calls();
+		trap_ns = time_trial_calls(function);
 		prober__detach(prober, link);
 	}
 	close(fd);
+	return trap_ns;
+}
+
+uint32_t prober__trap_ns(struct prober *prober)
+{
+	if (!prober->trap_measured)
+		prober->trap_ns = measure_trap(
+			prober, trial_function,
+			probe_site__choose((const uint8_t *)trial_function, TRIAL_CODE_BYTES)
+				.offset);
+	prober->trap_measured = true;
 	return prober->trap_ns;
+}
+
+uint32_t prober__stepped_trap_ns(struct prober *prober)
+{
+	return measure_trap(prober, stepped_function, 0);
 }

@@ -12,6 +12,7 @@
 #include "bpf/launch_records.h"
 
 #define PROBE_EVERY_PROCESS 0
+#define PROBE_MAX_PERF_POINTS 8
 
 struct bpf_program;
 struct probe_link;
@@ -33,16 +34,20 @@ void prober__free(struct prober *prober); /* accepts NULL; detach every link fir
 
 /*
  * Probes the file in one process, whether or not it has mapped the file yet. Returns 0 or -errno;
- * -ESRCH if the process is gone.
+ * -ESRCH if the process is gone, and -EOPNOTSUPP for return probes where they could harm it.
  */
 int prober__attach(struct prober *prober, int file_fd, const struct probe_point *points,
 		   size_t count, uint32_t pid, struct probe_link **out);
 /* Accepts NULL. Removing a perf uprobe takes about 100 ms, so another thread does that. */
 void prober__detach(struct prober *prober, struct probe_link *link);
+/* How many points of a file are worth probing for a short time. */
+size_t prober__max_points(const struct prober *prober);
 /* Whether probes are still being removed. Attaching would wait for them. */
 bool prober__is_busy(struct prober *prober);
 
 /* What one trap on an emulated instruction costs here, or 0. The first call measures it. */
 uint32_t prober__trap_ns(struct prober *prober);
+/* Likewise on one that is single-stepped. Each call measures it. */
+uint32_t prober__stepped_trap_ns(struct prober *prober);
 
 #endif

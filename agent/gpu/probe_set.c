@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/log.h"
+#include "common/macros.h"
 
 #define MAX_FILES 32
 
@@ -31,7 +32,7 @@ static int attach(const struct probe_set *set, struct probe_set_entry *entry)
 		entry->file = probe_file__new(entry->object, entry->library);
 		if (!entry->file)
 			return -ENOMEM;
-		if (!entry->file->count)
+		if (!entry->file->count && entry->library != PROBE_SYNC)
 			log_warn_limited("gpu: %s exports none of the functions to probe; is it "
 					 "CUDA's stub library and not the driver's?",
 					 object__name(entry->object));
@@ -39,9 +40,11 @@ static int attach(const struct probe_set *set, struct probe_set_entry *entry)
 	if (!entry->file->count)
 		return 0;
 	err = prober__attach(set->prober, object__fd(entry->object), entry->file->points,
-			     entry->file->count, set->pid, &entry->link);
+			     MIN(entry->file->count, prober__max_points(set->prober)), set->pid,
+			     &entry->link);
 	if (!err && set->pid != PROBE_EVERY_PROCESS)
-		log_debug("gpu: probing %s in process %u", object__name(entry->object), set->pid);
+		log_debug("gpu: probing %s %s process %u", object__name(entry->object),
+			  entry->library == PROBE_SYNC ? "for blocking calls of" : "in", set->pid);
 	if (err && err != -ESRCH)
 		log_warn_limited("gpu: cannot probe %s: %s; launch probes need root and a kernel "
 				 "with CONFIG_UPROBE_EVENTS",

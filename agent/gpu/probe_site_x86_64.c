@@ -4,7 +4,7 @@
 
 #define MAX_PROLOGUE_BYTES 64
 #define MAX_INSTRUCTION_BYTES 15
-#define MAX_STACK_BYTES 2040
+#define MAX_STACK_BYTES 1016
 
 #define REX_W 8
 #define REX_R 4

@@ -12,6 +12,12 @@ static const char *const file_prefixes[] = {
 	[PROBE_INJECTED] = "liblockstep.so",
 };
 
+#define TWINS(name, suffix, shape)                                                                 \
+	{ name, PROBE_SYNC, shape },                                                               \
+	{                                                                                          \
+		name suffix, PROBE_SYNC, shape                                                     \
+	}
+
 /* The busiest come first: perf uprobes are removed one by one, in this order. */
 const struct probe_row probe_table[] = {
 	{ "cuLaunchKernel", PROBE_DRIVER, SHAPE_KERNEL },
@@ -23,6 +29,36 @@ const struct probe_row probe_table[] = {
 	{ "cuLaunchCooperativeKernel", PROBE_DRIVER, SHAPE_KERNEL },
 	{ "cuLaunchCooperativeKernel_ptsz", PROBE_DRIVER, SHAPE_KERNEL },
 	{ GPU_PROBE_SYMBOL, PROBE_INJECTED, SHAPE_CORRELATION },
+
+	{ "cuStreamSynchronize", PROBE_SYNC, SHAPE_SYNC },
+	{ "cuEventSynchronize", PROBE_SYNC, SHAPE_SYNC },
+	{ "cuCtxSynchronize", PROBE_SYNC, SHAPE_SYNC },
+	{ "cuCtxSynchronize_v2", PROBE_SYNC, SHAPE_SYNC },
+	{ "cuMemcpyDtoHAsync_v2", PROBE_SYNC, SHAPE_COPY },
+	{ "cuMemcpyHtoDAsync_v2", PROBE_SYNC, SHAPE_COPY },
+	{ "cuMemcpyDtoH_v2", PROBE_SYNC, SHAPE_COPY },
+	{ "cuMemcpyHtoD_v2", PROBE_SYNC, SHAPE_COPY },
+	/* Perf uprobes stop here, after PROBE_MAX_PERF_POINTS. */
+	{ "cuStreamSynchronize_ptsz", PROBE_SYNC, SHAPE_SYNC },
+	{ "cuMemcpyDtoHAsync_v2_ptsz", PROBE_SYNC, SHAPE_COPY },
+	{ "cuMemcpyHtoDAsync_v2_ptsz", PROBE_SYNC, SHAPE_COPY },
+	{ "cuMemcpyDtoH_v2_ptds", PROBE_SYNC, SHAPE_COPY },
+	{ "cuMemcpyHtoD_v2_ptds", PROBE_SYNC, SHAPE_COPY },
+	TWINS("cuMemcpy", "_ptds", SHAPE_COPY),
+	TWINS("cuMemcpyDtoD_v2", "_ptds", SHAPE_COPY),
+	TWINS("cuMemcpyPeer", "_ptds", SHAPE_SYNC),
+	TWINS("cuMemcpy2D_v2", "_ptds", SHAPE_SYNC),
+	TWINS("cuMemcpy2DUnaligned_v2", "_ptds", SHAPE_SYNC),
+	TWINS("cuMemcpy3D_v2", "_ptds", SHAPE_SYNC),
+	TWINS("cuMemcpy3DPeer", "_ptds", SHAPE_SYNC),
+	TWINS("cuMemcpyAsync", "_ptsz", SHAPE_COPY),
+	TWINS("cuMemcpyDtoDAsync_v2", "_ptsz", SHAPE_COPY),
+	TWINS("cuMemcpyPeerAsync", "_ptsz", SHAPE_SYNC),
+	TWINS("cuMemcpy2DAsync_v2", "_ptsz", SHAPE_SYNC),
+	TWINS("cuMemcpy3DAsync_v2", "_ptsz", SHAPE_SYNC),
+	TWINS("cuMemcpy3DPeerAsync", "_ptsz", SHAPE_SYNC),
+	TWINS("cuMemcpyBatchAsync", "_ptsz", SHAPE_SYNC),
+	TWINS("cuMemcpyBatchAsync_v2", "_ptsz", SHAPE_SYNC),
 };
 const size_t probe_table_rows = ARRAY_SIZE(probe_table);
 

@@ -10,6 +10,7 @@ enum probe_library {
 	PROBE_DRIVER,
 	PROBE_INJECTED,
 	PROBE_NO_LIBRARY,
+	PROBE_SYNC, /* the driver again: its calls that may block */
 };
 
 struct probe_row {

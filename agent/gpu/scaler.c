@@ -5,13 +5,12 @@
 #include "common/macros.h"
 
 #define MAX_EVENTS (1 << 17)
-/* Beyond this share, a small error in the cost would make a large one in the result. */
-#define MAX_COST_SHARE 0.75
 
-int scaler__add(struct scaler *scaler, const struct gpu_event *event)
+int scaler__add(struct scaler *scaler, const struct gpu_event *event, double weight)
 {
 	if (scaler->events.count >= MAX_EVENTS || vector__push(&scaler->events, *event))
 		return -ENOMEM;
+	scaler->events.items[scaler->events.count - 1].event.weight = weight;
 	event__hold(&event->event);
 	return 0;
 }
@@ -35,10 +34,11 @@ static int compare_groups(const void *left, const void *right)
 	return COMPARE((uintptr_t)a->name, (uintptr_t)b->name);
 }
 
-/* What a profile adds up: launches by number, device work by time. */
+/* What a profile adds up: launches by number, the rest by time. */
 static double value_of(const struct event *event)
 {
-	return event->kind == WIRE__KIND__KIND_LAUNCH ? 1 : (double)event->duration_ns;
+	return event->weight *
+	       (event->kind == WIRE__KIND__KIND_LAUNCH ? 1 : (double)event->duration_ns);
 }
 
 static double stack_weight_of(const struct gpu_event *item)
@@ -59,7 +59,7 @@ static void scale_group(const struct gpu_event *items, size_t count, double scal
 		struct gpu_event item = items[i];
 
 		item.event.flags = EVENT_PROFILE_ONLY;
-		item.event.weight = scale;
+		item.event.weight *= scale;
 		if (with_stacks > 0)
 			item.event.weight *= stack_weight_of(&item) * all / with_stacks;
 		if (item.event.weight > 0)
@@ -67,34 +67,17 @@ static void scale_group(const struct gpu_event *items, size_t count, double scal
 	}
 }
 
-static void scale_thread(const struct gpu_event *items, size_t count, double traced_ns,
-			 double present_ns, gpu_event_sink sink, void *context)
-{
-	double cost_ns = 0, scale;
-
-	for (size_t i = 0; i < count; i++)
-		cost_ns += items[i].cost_ns;
-	scale = present_ns / (traced_ns - MIN(cost_ns, traced_ns * MAX_COST_SHARE));
-	for (size_t first = 0, end = 0; first < count; first = end) {
-		while (end < count && !compare_groups(&items[first], &items[end]))
-			end++;
-		scale_group(items + first, end - first, scale, sink, context);
-	}
-}
-
-void scaler__release(struct scaler *scaler, uint64_t traced_ns, uint64_t present_ns,
-		     gpu_event_sink sink, void *context)
+void scaler__release(struct scaler *scaler, double scale, gpu_event_sink sink, void *context)
 {
 	struct gpu_event *items = scaler->events.items;
-	size_t count = traced_ns ? scaler->events.count : 0;
+	size_t count = scaler->events.count;
 
 	if (count)
 		qsort(items, count, sizeof(*items), compare_groups);
 	for (size_t first = 0, end = 0; first < count; first = end) {
-		while (end < count && items[end].event.thread == items[first].event.thread)
+		while (end < count && !compare_groups(&items[first], &items[end]))
 			end++;
-		scale_thread(items + first, end - first, (double)traced_ns, (double)present_ns,
-			     sink, context);
+		scale_group(items + first, end - first, scale, sink, context);
 	}
 	scaler__clear(scaler);
 }

@@ -13,18 +13,14 @@ struct scaler {
 	VECTOR(struct gpu_event) events;
 };
 
-/* Returns 0, or -ENOMEM when it is full. */
-int scaler__add(struct scaler *scaler, const struct gpu_event *event);
+/* The event stands for `weight` within its window. Returns 0, or -ENOMEM when it is full. */
+int scaler__add(struct scaler *scaler, const struct gpu_event *event, double weight);
 
 /*
- * Hands on the events, for profiles only, weighted to stand for `present_ns`, and empties the
- * scaler.
- *
- * Time that probes took from a thread is time in which it could not launch, so it does not count as
- * traced. Among a thread's events of one name, those with a stack stand for those without.
+ * Hands on the events, for profiles only, with their weights multiplied by `scale`, and empties the
+ * scaler. Among a thread's events of one name, those with a stack stand for those without.
  */
-void scaler__release(struct scaler *scaler, uint64_t traced_ns, uint64_t present_ns,
-		     gpu_event_sink sink, void *context);
+void scaler__release(struct scaler *scaler, double scale, gpu_event_sink sink, void *context);
 void scaler__clear(struct scaler *scaler);
 
 #endif

@@ -4,9 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "agent/gpu/ledger.h"
-#include "agent/gpu/library.h"
-#include "agent/gpu/pace.h"
+#include "agent/gpu/tracer_state.h"
 #include "common/clock.h"
 #include "common/log.h"
 
@@ -16,37 +14,6 @@
 #define FIRST_SEARCH_DELAY_NS NS_PER_MS
 #define CAPTURE_SEARCH_DELAY_NS (200 * NS_PER_MS)
 #define LAST_SEARCH_DELAY_NS (2 * NS_PER_S)
-
-enum phase {
-	PHASE_IDLE,
-	PHASE_WINDOW,
-	PHASE_CAPTURE,
-};
-
-enum source {
-	SOURCE_NONE,
-	SOURCE_PROBES,
-	SOURCE_LIBRARY,
-	SOURCE_OFF, /* a capture of a process in mode `off` */
-};
-
-struct tracer {
-	const struct tracer_host *host;
-	struct process *process;
-	struct probe_set probes;
-	struct ledger ledger;
-	struct pace pace;
-	bool has_driver, has_injected, probed_late;
-
-	struct library *library;
-	uint64_t search_ns, search_delay_ns; /* for its ring; LOOP_NEVER if none is expected */
-
-	enum phase phase;
-	enum source source;
-	struct gpu_capture capture;
-	uint64_t start_ns, end_ns; /* of the latest window or capture */
-	uint32_t trap_ns;
-};
 
 struct tracer *tracer__new(const struct tracer_host *host, struct process *process)
 {
@@ -61,7 +28,8 @@ struct tracer *tracer__new(const struct tracer_host *host, struct process *proce
 					  .recorder = host->parts.recorder,
 					  .process = process,
 					  .accounted_ns = clock__monotonic_ns() };
-	tracer->pace = pace__first(host->window_ns);
+	tracer->syncs = syncs__make(&host->syncs, process->pid);
+	tracer->governor.options = host->governor;
 	tracer->search_ns = LOOP_NEVER;
 	return tracer;
 }
@@ -71,15 +39,10 @@ static void lose(const struct tracer *tracer, enum loss loss, uint64_t count)
 	recorder__lose(tracer->host->parts.recorder, tracer->process->subject, loss, count);
 }
 
-/* Tells BPF which hits on the driver to record; none for a `stack_every` of 0. */
-static int set_target(const struct tracer *tracer, uint32_t stack_every)
+int tracer__write_target(const struct tracer *tracer)
 {
-	struct launch_target target = {
-		.since_ns = tracer->host->drivers_probed ? 0 : tracer->start_ns,
-		.until_ns = tracer->end_ns,
-		.stack_every = stack_every,
-	};
-	int err = bpf_map_update_elem(tracer->host->targets_fd, &tracer->process->pid, &target, 0);
+	int err = bpf_map_update_elem(tracer->host->targets_fd, &tracer->process->pid,
+				      &tracer->target, 0);
 
 	if (err)
 		log_warn_limited("gpu: cannot trace process %u: %s; too many use the GPU at once",
@@ -92,22 +55,16 @@ static int attach_driver(struct tracer *tracer)
 	return tracer->host->drivers_probed ? 0 : probe_set__attach(&tracer->probes, PROBE_DRIVER);
 }
 
-static void detach_driver(struct tracer *tracer)
-{
-	bpf_map_delete_elem(tracer->host->targets_fd, &tracer->process->pid);
-	probe_set__detach(&tracer->probes, PROBE_DRIVER);
-}
-
 /* The probe point is called only when we ask, so its probe can stay. */
-static void start_library(struct tracer *tracer, enum gpu_purpose purpose, uint32_t stack_every,
-			  uint64_t until_ns)
+void tracer__start_library(struct tracer *tracer, enum gpu_purpose purpose, uint32_t stack_every,
+			   uint64_t until_ns)
 {
 	if (probe_set__attach(&tracer->probes, PROBE_INJECTED))
 		lose(tracer, LOSS_LAUNCH_STACKS_SHED, LOSS_UNKNOWN);
 	library__start(tracer->library, purpose, stack_every, until_ns);
 }
 
-static bool library_can_trace(const struct tracer *tracer, enum gpu_purpose purpose)
+bool tracer__library_can_trace(const struct tracer *tracer, enum gpu_purpose purpose)
 {
 	return tracer->library && library__can_trace(tracer->library, purpose);
 }
@@ -123,80 +80,38 @@ enum gpu_mode tracer__mode(const struct tracer *tracer)
 			       : modes__of(tracer->host->modes, tracer->process, GPU_MODE_UNSET);
 }
 
-static Wire__GpuDetail detail_of(const struct tracer *tracer)
+Wire__GpuDetail tracer__detail(const struct tracer *tracer)
 {
 	return tracer->source == SOURCE_LIBRARY ? WIRE__GPU_DETAIL__GPU_DETAIL_DEVICE
 						: WIRE__GPU_DETAIL__GPU_DETAIL_LAUNCHES;
 }
 
-/* ---- Always-on windows ---- */
-
-/* Hands the ledger the window's real extent. A library's session may outlast the phase. */
-static void close_window(struct tracer *tracer, uint64_t time_ns)
-{
-	uint64_t now_ns = tracer->process->ended_ns ?: time_ns;
-	struct library_session traced = { tracer->start_ns, MIN(tracer->end_ns, now_ns) };
-
-	if (tracer->source == SOURCE_LIBRARY) {
-		traced = library__session(tracer->library);
-		traced.end_ns = traced.end_ns ?: now_ns;
-	} else {
-		detach_driver(tracer);
-	}
-	tracer->end_ns = MIN(tracer->end_ns, now_ns);
-	ledger__close_window(&tracer->ledger, traced.start_ns, traced.end_ns, detail_of(tracer));
-	tracer->phase = PHASE_IDLE;
-}
-
-void tracer__open_window(struct tracer *tracer, uint64_t interval_start_ns)
-{
-	if (tracer->phase != PHASE_IDLE || !tracer->has_driver || tracer->process->exited ||
-	    !tracer__is_quiet(tracer) || tracer__mode(tracer) == GPU_MODE_OFF)
-		return;
-	ledger__settle(&tracer->ledger, interval_start_ns);
-	tracer->trap_ns = prober__trap_ns(tracer->host->prober);
-	tracer->source =
-		library_can_trace(tracer, GPU_PURPOSE_WINDOW) ? SOURCE_LIBRARY : SOURCE_PROBES;
-	if (tracer->source == SOURCE_PROBES && attach_driver(tracer)) {
-		detach_driver(tracer);
-		return;
-	}
-	tracer->start_ns = clock__monotonic_ns();
-	tracer->end_ns = tracer->start_ns + tracer->pace.window_ns;
-	if (tracer->source == SOURCE_LIBRARY) {
-		start_library(tracer, GPU_PURPOSE_WINDOW, tracer->pace.stack_every, tracer->end_ns);
-	} else if (set_target(tracer, tracer->pace.stack_every)) {
-		detach_driver(tracer);
-		return;
-	}
-	ledger__open_window(&tracer->ledger);
-	tracer->phase = PHASE_WINDOW;
-}
-
-static void steer_window(struct tracer *tracer, uint64_t now_ns)
-{
-	uint32_t stack_every = tracer->pace.stack_every;
-
-	if (now_ns <= tracer->start_ns)
-		return;
-	if (!pace__observe(&tracer->pace, tracer->ledger.launches,
-			   MIN(now_ns, tracer->end_ns) - tracer->start_ns))
-		tracer->end_ns = MIN(tracer->end_ns, now_ns);
-	if (tracer->source == SOURCE_PROBES) {
-		if (now_ns >= tracer->end_ns)
-			close_window(tracer, now_ns);
-		else if (stack_every != tracer->pace.stack_every)
-			set_target(tracer, tracer->pace.stack_every);
-	} else if (library__is_idle(tracer->library)) {
-		close_window(tracer, now_ns);
-	} else if (now_ns < tracer->end_ns) {
-		library__adjust(tracer->library, tracer->pace.stack_every, tracer->end_ns);
-	} else {
-		library__stop(tracer->library);
-	}
-}
-
 /* ---- Captures ---- */
+
+/* Tells BPF which hits on the driver to record; no launches for a `stack_every` of 0. */
+static int set_target(struct tracer *tracer, uint32_t stack_every)
+{
+	tracer->target = (struct launch_target){
+		.since_ns = tracer->host->drivers_probed ? 0 : tracer->start_ns,
+		.until_ns = tracer->end_ns,
+		.limit_ns = TARGET_NO_LIMIT,
+		.stack_every = stack_every,
+		.sync_stack_every = tracer->capture.stack_every,
+	};
+	return tracer__write_target(tracer);
+}
+
+/* Never ahead or for every process, as return probes change a process's stack. */
+static void capture_syncs(struct tracer *tracer)
+{
+	int err;
+
+	if (tracer->phase != PHASE_CAPTURE || tracer__mode(tracer) == GPU_MODE_OFF)
+		return;
+	err = syncs__attach(&tracer->syncs);
+	if (err && err != -ESRCH)
+		lose(tracer, LOSS_SYNCS_DROPPED, LOSS_UNKNOWN);
+}
 
 static void cover(struct tracer *tracer, uint64_t now_ns)
 {
@@ -204,7 +119,7 @@ static void cover(struct tracer *tracer, uint64_t now_ns)
 		tracer->ledger.accounted_ns = MAX(tracer->ledger.accounted_ns, now_ns);
 	else if (tracer->phase == PHASE_CAPTURE && tracer->has_driver)
 		ledger__cover(&tracer->ledger, tracer->process->ended_ns ?: now_ns,
-			      detail_of(tracer));
+			      tracer__detail(tracer));
 }
 
 static void capture_with_probes(struct tracer *tracer)
@@ -221,6 +136,7 @@ static void capture_nothing(struct tracer *tracer, uint64_t now_ns)
 	cover(tracer, now_ns);
 	set_target(tracer, 0);
 	probe_set__detach(&tracer->probes, PROBE_DRIVER);
+	window__linger(tracer, true);
 	tracer->source = SOURCE_OFF;
 }
 
@@ -232,7 +148,7 @@ static void steer_capture(struct tracer *tracer, uint64_t now_ns)
 			capture_nothing(tracer, now_ns);
 		return;
 	}
-	if (!tracer->capture.device || !library_can_trace(tracer, GPU_PURPOSE_CAPTURE)) {
+	if (!tracer->capture.device || !tracer__library_can_trace(tracer, GPU_PURPOSE_CAPTURE)) {
 		if (tracer->source == SOURCE_LIBRARY)
 			cover(tracer, now_ns);
 		if (tracer->source != SOURCE_PROBES)
@@ -250,9 +166,9 @@ static void steer_capture(struct tracer *tracer, uint64_t now_ns)
 static void offer_capture_to_library(struct tracer *tracer)
 {
 	library__forgive(tracer->library);
-	if (tracer->capture.device && library_can_trace(tracer, GPU_PURPOSE_CAPTURE))
-		start_library(tracer, GPU_PURPOSE_CAPTURE, tracer->capture.stack_every,
-			      clock__monotonic_ns() + LEASE_NS);
+	if (tracer->capture.device && tracer__library_can_trace(tracer, GPU_PURPOSE_CAPTURE))
+		tracer__start_library(tracer, GPU_PURPOSE_CAPTURE, tracer->capture.stack_every,
+				      clock__monotonic_ns() + LEASE_NS);
 	else
 		library__stop(tracer->library);
 }
@@ -260,13 +176,14 @@ static void offer_capture_to_library(struct tracer *tracer)
 static void end_phase(struct tracer *tracer, uint64_t now_ns)
 {
 	if (tracer->phase == PHASE_WINDOW)
-		close_window(tracer, now_ns);
+		window__close(tracer, now_ns);
 	if (tracer->phase == PHASE_CAPTURE) {
 		cover(tracer, now_ns);
-		detach_driver(tracer);
+		probe_set__detach(&tracer->probes, PROBE_DRIVER);
 		tracer->end_ns = now_ns;
+		tracer->phase = PHASE_IDLE;
+		window__linger(tracer, true);
 	}
-	tracer->phase = PHASE_IDLE;
 }
 
 void tracer__capture(struct tracer *tracer, const struct gpu_capture *capture)
@@ -281,6 +198,7 @@ void tracer__capture(struct tracer *tracer, const struct gpu_capture *capture)
 	}
 	if (tracer->phase != PHASE_CAPTURE) {
 		end_phase(tracer, now_ns);
+		window__report_usage(tracer);
 		ledger__settle(&tracer->ledger, now_ns);
 		tracer->ledger.accounted_ns = tracer->start_ns = now_ns;
 		tracer->end_ns = UINT64_MAX;
@@ -293,6 +211,7 @@ void tracer__capture(struct tracer *tracer, const struct gpu_capture *capture)
 	else if (tracer->search_ns != LOOP_NEVER)
 		tracer->search_ns = now_ns;
 	steer_capture(tracer, now_ns);
+	capture_syncs(tracer);
 }
 
 void tracer__follow_mode(struct tracer *tracer)
@@ -303,6 +222,7 @@ void tracer__follow_mode(struct tracer *tracer)
 
 	if (tracer->phase != PHASE_CAPTURE) {
 		tracer__capture(tracer, NULL);
+		window__linger(tracer, is_off);
 	} else if (is_off != (tracer->source == SOURCE_OFF)) {
 		cover(tracer, now_ns);
 		tracer__capture(tracer, &capture);
@@ -336,6 +256,10 @@ bool tracer__add_file(struct tracer *tracer, struct object *object, enum probe_l
 	}
 	if (is_new && tracer->phase == PHASE_CAPTURE && tracer->source == SOURCE_PROBES)
 		capture_with_probes(tracer);
+	if (mapped) {
+		syncs__add_driver(&tracer->syncs, object);
+		capture_syncs(tracer);
+	}
 	return is_new;
 }
 
@@ -412,7 +336,7 @@ static void add_probed_launch(struct tracer *tracer, const struct launch_record 
 		.event.stream = record->stream,
 		.event.shared_bytes = record->shared_bytes,
 		.stack_weight = record->stack_weight,
-		.cost_ns = record->cost_ns + tracer->trap_ns,
+		.spent_ns = record->spent_us * NS_PER_US,
 	};
 
 	memcpy(launch.event.grid, record->grid, sizeof(record->grid));
@@ -436,10 +360,30 @@ void tracer__add_record(struct tracer *tracer, const struct launch_record *recor
 	if (resolver__resolve(tracer->host->parts.resolver, &record->header, bytes, &hit))
 		return;
 	if (from_library)
-		library__add_stack(tracer->library, record->correlation, &hit,
-				   record->cost_ns + tracer->trap_ns);
+		library__add_stack(tracer->library, record->correlation, &hit);
 	else
 		add_probed_launch(tracer, record, &hit);
+}
+
+void tracer__add_sync(struct tracer *tracer, const struct sync_record *record, size_t bytes)
+{
+	struct gpu_event call = {
+		.event.kind = WIRE__KIND__KIND_SYNC,
+		.event.name = pool__string(tracer->host->parts.pool,
+					   probe_table[record->function].symbol),
+		.event.start_ns = record->start_ns,
+		.event.duration_ns = record->header.time_ns - record->start_ns,
+		.event.bytes = record->bytes,
+		.stack_weight = record->stack_weight,
+		.spent_ns = record->spent_ns,
+	};
+	struct resolved hit;
+
+	if (resolver__resolve(tracer->host->parts.resolver, &record->header, bytes, &hit))
+		return;
+	call.event.thread = hit.thread;
+	call.event.stack = hit.stack;
+	ledger__add(&tracer->ledger, &call);
 }
 
 uint64_t tracer__tick(struct tracer *tracer, uint64_t now_ns)
@@ -452,15 +396,16 @@ uint64_t tracer__tick(struct tracer *tracer, uint64_t now_ns)
 		search_for_ring(tracer, now_ns);
 	if (!tracer__is_quiet(tracer) || (tracer->library && tracer->phase == PHASE_CAPTURE))
 		library__drain(tracer->library);
+	if (tracer->phase == PHASE_IDLE && tracer->syncs.attached)
+		window__linger(tracer, false);
 	if (tracer->phase == PHASE_WINDOW)
-		steer_window(tracer, now_ns);
+		next_ns = window__steer(tracer, now_ns);
 	if (tracer->phase == PHASE_CAPTURE)
 		steer_capture(tracer, now_ns);
 
-	if (tracer->phase == PHASE_WINDOW || !tracer__is_quiet(tracer))
-		next_ns = now_ns + BUSY_TICK_NS;
-	if (tracer->phase == PHASE_WINDOW && tracer->end_ns > now_ns)
-		next_ns = MIN(next_ns, tracer->end_ns);
+	if (tracer->phase == PHASE_WINDOW || !tracer__is_quiet(tracer) ||
+	    (tracer->phase == PHASE_IDLE && tracer->syncs.attached))
+		next_ns = MIN(next_ns, now_ns + BUSY_TICK_NS);
 	return MIN(next_ns, tracer->search_ns);
 }
 
@@ -484,7 +429,9 @@ static void end_program(struct tracer *tracer, bool gone)
 	}
 	tracer__flush(tracer, now_ns);
 	if (tracer->phase == PHASE_WINDOW)
-		close_window(tracer, now_ns);
+		window__close(tracer, now_ns);
+	window__linger(tracer, true);
+	syncs__clear(&tracer->syncs);
 	library__close(tracer->library, gone);
 	tracer->library = NULL;
 	ledger__settle(&tracer->ledger, now_ns);
@@ -501,7 +448,7 @@ void tracer__follow_exec(struct tracer *tracer)
 void tracer__free(struct tracer *tracer, bool gone)
 {
 	end_program(tracer, gone);
-	detach_driver(tracer);
+	bpf_map_delete_elem(tracer->host->targets_fd, &tracer->process->pid);
 	probe_set__clear(&tracer->probes);
 	free(tracer);
 }

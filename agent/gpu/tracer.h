@@ -5,9 +5,10 @@
 #ifndef LOCKSTEP_TRACER_H
 #define LOCKSTEP_TRACER_H
 
+#include "agent/gpu/governor.h"
 #include "agent/gpu/gpu.h"
 #include "agent/gpu/modes.h"
-#include "agent/gpu/probe_set.h"
+#include "agent/gpu/syncs.h"
 
 struct tracer;
 
@@ -17,7 +18,8 @@ struct tracer_host {
 	struct prober *prober;
 	struct modes *modes;
 	int targets_fd; /* the BPF map launch_targets */
-	uint64_t window_ns;
+	struct sync_host syncs;
+	struct governor_options governor;
 	bool drivers_probed; /* for every process, so tracers need no such probes of their own */
 };
 
@@ -40,14 +42,15 @@ enum gpu_mode tracer__mode(const struct tracer *tracer);
 /* The mode may have changed: ends the window, or chooses the capture's source again. */
 void tracer__follow_mode(struct tracer *tracer);
 
-/* Does nothing in a capture, or while the last window is not over. */
-void tracer__open_window(struct tracer *tracer, uint64_t interval_start_ns);
+/* Does nothing in a capture, or while the last window is not over, or if its governor says no. */
+void tracer__open_window(struct tracer *tracer, uint64_t interval_number);
 /* NULL ends the capture, or a window. */
 void tracer__capture(struct tracer *tracer, const struct gpu_capture *capture);
 bool tracer__is_capturing(const struct tracer *tracer);
 bool tracer__is_quiet(const struct tracer *tracer);
 
 void tracer__add_record(struct tracer *tracer, const struct launch_record *record, size_t bytes);
+void tracer__add_sync(struct tracer *tracer, const struct sync_record *record, size_t bytes);
 /* Call it after the kernel's rings are drained. Returns the time of its next turn. */
 uint64_t tracer__tick(struct tracer *tracer, uint64_t now_ns);
 void tracer__flush(struct tracer *tracer, uint64_t now_ns);

@@ -22,8 +22,8 @@ static struct control {
 	enum gpu_mode mode;
 	pid_t thread_owner; /* the process in which the thread runs */
 	bool tracing, traced_before;
-	bool failed;   /* since the last wake */
-	bool gave_way; /* to another client of CUPTI */
+	bool failed, had_window; /* since the last wake */
+	bool gave_way;           /* to another client of CUPTI */
 	uint32_t exiting, finished;
 } control;
 
@@ -85,15 +85,16 @@ static uint32_t obey(void)
 	uint32_t wake = LOAD(control.header->wake);
 
 	if (wake != LOAD(control.header->woken))
-		control.failed = false;
+		control.failed = control.had_window = false;
 	if (LOAD(control.header->controls[GPU_CONTROL_OTHER_CLIENT]))
 		control.gave_way = true;
 	if (control.tracing && (control.gave_way || !is_wanted() || !session__poll(purpose()))) {
 		session__stop(&control.exiting);
 		control.tracing = false;
+		control.had_window = LOAD(control.header->controls[GPU_CONTROL_WINDOW_US]);
 		set_state(GPU_STATE_DORMANT, NULL);
 	}
-	if (!control.tracing && !control.failed && is_wanted())
+	if (!control.tracing && !control.failed && !control.had_window && is_wanted())
 		start_tracing();
 	STORE(control.header->woken, wake);
 	return wake;

@@ -30,6 +30,9 @@ enum gpu_control {
 	GPU_CONTROL_OTHER_CLIENT, /* enum gpu_other_client; the library keeps the highest for good
 				   */
 	GPU_CONTROL_RECLAIM, /* when it changes, the library registers its buffer callbacks again */
+	/* Unless it is 0, one session runs for each wake, by the rules of common/window_gate.h. */
+	GPU_CONTROL_WINDOW_US,
+	GPU_CONTROL_LIMIT_US,
 };
 
 /* How much of CUPTI someone else has asked for. */
@@ -101,7 +104,10 @@ struct gpu_session {
 	struct ring_record record;
 	uint64_t start_ns, end_ns;
 	uint32_t purpose;
-	uint32_t reserved;
+	/* Only in the second record. */
+	uint32_t
+		switch_us; /* to start and stop CUPTI, less loading it and waiting for the device */
+	uint32_t lag_us, is_cut;
 };
 
 enum gpu_call {
@@ -125,7 +131,7 @@ struct gpu_launch {
 	uint32_t result;       /* the CUresult: a failed call has no activity */
 	uint32_t grid[3], block[3];
 	uint32_t shared_bytes;
-	uint32_t reserved;
+	uint32_t cost_ns; /* what tracing it took from the thread */
 };
 
 struct gpu_activity {
@@ -176,7 +182,7 @@ struct gpu_device {
 
 _Static_assert(sizeof(struct gpu_allocation) == 48, "records are a shared format");
 _Static_assert(sizeof(struct gpu_device) == 80, "records are a shared format");
-_Static_assert(sizeof(struct gpu_session) == 32, "records are a shared format");
+_Static_assert(sizeof(struct gpu_session) == 40, "records are a shared format");
 _Static_assert(sizeof(struct gpu_launch) == 88, "records are a shared format");
 _Static_assert(sizeof(struct gpu_activity) == 88, "records are a shared format");
 

@@ -13,7 +13,11 @@ void launches__on_callback(CUpti_CallbackId id, const CUpti_CallbackData *data);
 /* Before the callbacks are enabled. */
 void launches__prepare(void);
 /* Launches are left out until this call. */
-void launches__begin(struct writer *writer);
+void launches__begin(struct writer *writer, uint64_t start_ns);
+/* Ends a window that is over, though no launch has noticed. */
+void launches__check(void);
+/* Fills in the session's lag, and whether it was cut. */
+void launches__describe(struct gpu_session *session);
 /* The first launch after the lease has run out ends the session, whatever else is stuck. */
 bool launches__have_ended(void);
 /* Leaves later launches out, and returns the time from which they are. */

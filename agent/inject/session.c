@@ -21,6 +21,7 @@ static struct {
 	struct gpu_session record;
 	bool described; /* the devices, in this session */
 	uint32_t reclaim;
+	uint64_t switch_ns;
 } session;
 
 static __thread bool finalize_here;
@@ -77,6 +78,8 @@ static bool load(struct writer *writer, struct failure *failure)
 bool session__start(struct writer *writer, enum gpu_purpose purpose, struct failure *failure)
 {
 	const struct cupti *cupti = &session.cupti;
+	bool is_first = !session.writer; /* what CUPTI does only once is not switching */
+	uint64_t began_ns = system__now_ns();
 	CUptiResult result;
 
 	if (!load(writer, failure))
@@ -103,8 +106,9 @@ bool session__start(struct writer *writer, enum gpu_purpose purpose, struct fail
 		.start_ns = system__now_ns(),
 		.purpose = purpose,
 	};
+	session.switch_ns = is_first ? 0 : session.record.start_ns - began_ns;
 	writer__put_vital(writer, &session.record.record);
-	launches__begin(writer);
+	launches__begin(writer, session.record.start_ns);
 	return true;
 }
 
@@ -121,6 +125,7 @@ bool session__poll(enum gpu_purpose purpose)
 			session.described = devices__describe(&session.cupti, session.writer);
 	}
 	activities__flush(false);
+	launches__check();
 	return !launches__have_ended();
 }
 
@@ -193,17 +198,23 @@ static bool wait_for_work(uint32_t *exiting)
 
 void session__stop(uint32_t *exiting)
 {
+	uint64_t began_ns;
 	bool idle;
 
 	session.record.end_ns = launches__end();
 	idle = wait_for_calls(exiting);
 	/* Another client's records share our switches and flushes, and it needs them more. */
 	if (read_control(GPU_CONTROL_OTHER_CLIENT) < GPU_OTHER_CLIENT_RECORDS) {
+		began_ns = system__now_ns();
 		activities__stop();
+		session.switch_ns += system__now_ns() - began_ns;
 		idle = wait_for_work(exiting) && idle;
 	}
+	began_ns = system__now_ns();
 	if (LOAD(*exiting) || !idle || !should_finalize() || !finalize())
 		session.cupti.Unsubscribe(session.subscriber);
+	session.record.switch_us = (session.switch_ns + system__now_ns() - began_ns) / NS_PER_US;
+	launches__describe(&session.record);
 	if (session.record.purpose == GPU_PURPOSE_CAPTURE && !(LOAD(*exiting) && session.described))
 		devices__describe(&session.cupti, session.writer);
 	writer__put_vital(session.writer, &session.record.record);

@@ -10,6 +10,7 @@ struct resolver {
 	struct resolver_options options;
 	struct native_frame native[STACK_MAX_FRAMES];
 	const struct frame *frames[STACK_MAX_FRAMES];
+	uint64_t repaired[SNAPSHOT_MAX_STACK_BYTES / sizeof(uint64_t)];
 };
 
 struct resolver *resolver__new(const struct resolver_options *options)
@@ -38,12 +39,31 @@ static size_t add_kernel_frames(struct resolver *resolver, const struct stack_sn
 	return count;
 }
 
+/* The stack copy, with the return addresses that return probes have taken out of it. */
+static const void *stack_of(struct resolver *resolver, const struct stack_snapshot *snapshot)
+{
+	uint64_t *words = resolver->repaired;
+
+	if (!snapshot->trampoline || snapshot->stack_bytes > sizeof(resolver->repaired))
+		return snapshot + 1;
+	memcpy(words, snapshot + 1, snapshot->stack_bytes);
+	for (size_t i = 0; i < SNAPSHOT_MAX_DIVERSIONS; i++) {
+		uint64_t at =
+			(snapshot->diversions[i].slot - snapshot->stack_address) / sizeof(*words);
+
+		if (at < snapshot->stack_bytes / sizeof(*words) &&
+		    words[at] == snapshot->trampoline)
+			words[at] = snapshot->diversions[i].address;
+	}
+	return words;
+}
+
 static struct unwind_result unwind(struct resolver *resolver, struct process *process,
 				   const struct stack_snapshot *snapshot, size_t capacity)
 {
 	struct unwind_input input = {
 		.stack_address = snapshot->stack_address,
-		.stack = snapshot + 1,
+		.stack = stack_of(resolver, snapshot),
 		.stack_bytes = snapshot->stack_bytes,
 	};
 	struct unwind_result result;

@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "agent/gpu/join.h"
-#include "agent/gpu/pace.h"
 #include "agent/gpu/scaler.h"
 #include "agent/gpu/schedule.h"
 #include "common/clock.h"
@@ -70,7 +69,7 @@ static void parts_join_in_any_order(UNUSED void **state)
 		seen_count = 0;
 		for (const char *part = orders[id - 1]; *part; part++) {
 			if (*part == 's')
-				join__add_stack(join, id, launcher, stacks[id % 2], 0, 1);
+				join__add_stack(join, id, launcher, stacks[id % 2], 1);
 			else if (*part == 'l')
 				add_launch(id, 1, false);
 			else
@@ -89,7 +88,7 @@ static void parts_join_in_any_order(UNUSED void **state)
 
 static void a_graph_launch_joins_many_kernels(UNUSED void **state)
 {
-	join__add_stack(join, 5, launcher, stacks[0], 0, 1);
+	join__add_stack(join, 5, launcher, stacks[0], 1);
 	add_launch(5, 1, true);
 	for (int i = 0; i < 3; i++)
 		add_kernel(5);
@@ -125,7 +124,7 @@ static void correlations_stay_distinct_when_ids_wrap(UNUSED void **state)
 
 static void a_reused_id_does_not_get_the_old_stack(UNUSED void **state)
 {
-	join__add_stack(join, 5, launcher, stacks[0], 0, 1);
+	join__add_stack(join, 5, launcher, stacks[0], 1);
 	add_launch(5, 1, true);
 	add_launch(5, 0, false);
 	add_kernel(5);
@@ -152,27 +151,14 @@ static void each_interval_has_one_window_at_any_phase(UNUSED void **state)
 }
 
 static void add_scaled(struct scaler *scaler, Wire__Kind kind, const struct stack *stack,
-		       uint32_t stack_weight, uint64_t duration_ns, uint32_t cost_ns)
+		       uint32_t stack_weight, uint64_t duration_ns)
 {
 	struct gpu_event item = {
 		{ .kind = kind, .thread = launcher, .stack = stack, .duration_ns = duration_ns },
-		stack_weight,
-		cost_ns,
+		.stack_weight = stack_weight,
 	};
 
-	assert_int_equal(scaler__add(scaler, &item), 0);
-}
-
-static void time_in_probes_does_not_count_as_traced(UNUSED void **state)
-{
-	struct scaler scaler = { 0 };
-
-	add_scaled(&scaler, WIRE__KIND__KIND_LAUNCH, NULL, 0, 0, 10);
-	add_scaled(&scaler, WIRE__KIND__KIND_LAUNCH, NULL, 0, 0, 10);
-	scaler__release(&scaler, 100, 2000, collect, NULL);
-	assert_int_equal(seen_count, 2);
-	assert_true(fabs(seen[0].weight - 25) < 1e-9);
-	assert_int_equal(seen[0].flags, EVENT_PROFILE_ONLY);
+	assert_int_equal(scaler__add(scaler, &item, 1), 0);
 }
 
 static void kernels_with_stacks_stand_for_those_without(UNUSED void **state)
@@ -180,26 +166,15 @@ static void kernels_with_stacks_stand_for_those_without(UNUSED void **state)
 	struct scaler scaler = { 0 };
 	double time_ns[2] = { 0 };
 
-	add_scaled(&scaler, WIRE__KIND__KIND_KERNEL, stacks[0], 1, 10, 0);
-	add_scaled(&scaler, WIRE__KIND__KIND_KERNEL, stacks[1], 3, 30, 0);
-	add_scaled(&scaler, WIRE__KIND__KIND_KERNEL, NULL, 0, 160, 0);
-	scaler__release(&scaler, 1000, 10000, collect, NULL);
+	add_scaled(&scaler, WIRE__KIND__KIND_KERNEL, stacks[0], 1, 10);
+	add_scaled(&scaler, WIRE__KIND__KIND_KERNEL, stacks[1], 3, 30);
+	add_scaled(&scaler, WIRE__KIND__KIND_KERNEL, NULL, 0, 160);
+	scaler__release(&scaler, 10, collect, NULL);
 	assert_int_equal(seen_count, 2);
 	for (size_t i = 0; i < seen_count; i++)
 		time_ns[seen[i].stack == stacks[1]] += seen[i].weight * (double)seen[i].duration_ns;
 	assert_true(fabs(time_ns[0] - 200) < 1e-6);
 	assert_true(fabs(time_ns[1] - 1800) < 1e-6);
-}
-
-static void a_fast_launcher_gets_fewer_stacks_and_a_shorter_window(UNUSED void **state)
-{
-	struct pace pace = pace__first(100 * NS_PER_MS);
-
-	assert_true(pace__observe(&pace, 1280, 10 * NS_PER_MS));
-	assert_int_equal(pace.stack_every, 100);
-	assert_false(pace__observe(&pace, 1000000, 20 * NS_PER_MS));
-	assert_false(pace__observe(&pace, 3, 100 * NS_PER_MS));
-	assert_int_equal(pace.stack_every, 1);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -213,9 +188,7 @@ int main(void)
 		TEST(correlations_stay_distinct_when_ids_wrap),
 		TEST(a_reused_id_does_not_get_the_old_stack),
 		TEST(each_interval_has_one_window_at_any_phase),
-		TEST(time_in_probes_does_not_count_as_traced),
 		TEST(kernels_with_stacks_stand_for_those_without),
-		TEST(a_fast_launcher_gets_fewer_stacks_and_a_shorter_window),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,209 @@
+/*
+ * window.c - runs a tracer's always-on windows. BPF and the library end a window by themselves, by
+ * common/window_gate.h; the agent only takes the probes away and does the accounts.
+ */
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <time.h>
+
+#include "agent/gpu/schedule.h"
+#include "agent/gpu/tracer_state.h"
+#include "agent/overhead/overhead.h"
+#include "common/clock.h"
+#include "common/macros.h"
+
+/* For the library to load and start CUPTI, and for the window's lag. */
+#define LEASE_SLACK_NS (2 * NS_PER_S)
+#define SHORTEST_TURN_NS (100 * NS_PER_US)
+
+static uint64_t cpu_time_ns(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+	return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+}
+
+/* Placing and removing probes holds the process's memory lock, so all of that time counts. */
+static void charge_switching(struct tracer *tracer, uint64_t cost_ns)
+{
+	tracer->usage.switch_ns += cost_ns;
+	overhead__charge(tracer->process, OVERHEAD_ANY_THREAD, COST_SWITCHING, cost_ns);
+}
+
+static void read_target(struct tracer *tracer)
+{
+	bpf_map_lookup_elem(tracer->host->targets_fd, &tracer->process->pid, &tracer->target);
+}
+
+void window__report_usage(struct tracer *tracer)
+{
+	struct window_usage *usage = &tracer->usage;
+
+	if (!tracer->has_usage)
+		return;
+	read_target(tracer);
+	usage->calls += tracer->target.calls;
+	usage->calls_ns += tracer->target.calls_ns;
+	usage->stacks += tracer->target.stacks;
+	usage->stacks_ns += tracer->target.stacks_ns;
+	usage->waste_ns = tracer->target.waste_ns;
+	governor__observe(&tracer->governor, usage);
+	tracer->has_usage = false;
+}
+
+static int attach(struct tracer *tracer)
+{
+	uint64_t began_ns = cpu_time_ns();
+	int err = syncs__attach(&tracer->syncs);
+
+	if (err && err != -ESRCH)
+		recorder__lose(tracer->host->parts.recorder, tracer->process->subject,
+			       LOSS_SYNCS_DROPPED, LOSS_UNKNOWN);
+	err = tracer->source == SOURCE_PROBES ? probe_set__attach(&tracer->probes, PROBE_DRIVER)
+					      : 0;
+	charge_switching(tracer, cpu_time_ns() - began_ns);
+	return err;
+}
+
+static int start(struct tracer *tracer, const struct window_plan *plan)
+{
+	int err = attach(tracer);
+
+	tracer->start_ns = clock__monotonic_ns();
+	tracer->end_ns = UINT64_MAX;
+	tracer->target = (struct launch_target){
+		.since_ns = tracer->start_ns,
+		.until_ns = tracer->start_ns + plan->window_ns,
+		.limit_ns = plan->limit_ns,
+		.stack_every = tracer->source == SOURCE_PROBES ? plan->stack_every : 0,
+		.sync_stack_every = plan->stack_every,
+	};
+	err = err ?: tracer__write_target(tracer);
+	if (err || tracer->source == SOURCE_PROBES)
+		return err;
+	library__plan_window(tracer->library, plan);
+	tracer__start_library(tracer, GPU_PURPOSE_WINDOW, plan->stack_every,
+			      tracer->target.until_ns + LEASE_SLACK_NS);
+	return 0;
+}
+
+void tracer__open_window(struct tracer *tracer, uint64_t number)
+{
+	uint64_t offset_ns = clock__offset_ns(), first;
+	struct window_plan plan;
+
+	if (tracer->phase != PHASE_IDLE || !tracer->has_driver || tracer->process->exited ||
+	    !tracer__is_quiet(tracer) || tracer__mode(tracer) == GPU_MODE_OFF)
+		return;
+	window__report_usage(tracer);
+	if (!governor__is_due(&tracer->governor, number, overhead__steady_share(tracer->process),
+			      &first))
+		return;
+	ledger__settle(&tracer->ledger,
+		       MAX(first * tracer->host->governor.interval_ns, offset_ns) - offset_ns);
+	plan = governor__plan(&tracer->governor, schedule__chance(number));
+	tracer->usage = (struct window_usage){};
+	tracer->source = tracer__library_can_trace(tracer, GPU_PURPOSE_WINDOW) ? SOURCE_LIBRARY
+									       : SOURCE_PROBES;
+	if (start(tracer, &plan)) {
+		tracer->end_ns = tracer->start_ns;
+		probe_set__detach(&tracer->probes, PROBE_DRIVER);
+		window__linger(tracer, true);
+		return;
+	}
+	ledger__open_window(&tracer->ledger, &plan, tracer->start_ns);
+	tracer->has_usage = true;
+	tracer->phase = PHASE_WINDOW;
+}
+
+static struct window_extent extent_of_probes(const struct launch_target *target, uint64_t now_ns)
+{
+	return (struct window_extent){ target->since_ns, target->cut_ns ?: now_ns, target->lag_ns,
+				       target->cut_ns };
+}
+
+static struct window_extent extent_of_library(struct tracer *tracer, uint64_t now_ns)
+{
+	struct library_session session = library__session(tracer->library);
+
+	tracer->usage.calls = session.usage.calls;
+	tracer->usage.calls_ns = session.usage.calls_ns;
+	tracer->usage.stacks = session.usage.stacks;
+	tracer->usage.stacks_ns = session.usage.stacks_ns;
+	charge_switching(tracer, session.usage.switch_ns);
+	return (struct window_extent){ session.start_ns, session.end_ns ?: now_ns, session.lag_ns,
+				       session.is_cut };
+}
+
+void window__close(struct tracer *tracer, uint64_t now_ns)
+{
+	uint64_t began_ns = cpu_time_ns();
+	struct window_extent extent;
+
+	tracer->end_ns = tracer->process->ended_ns ?: now_ns;
+	probe_set__detach(&tracer->probes, PROBE_DRIVER);
+	charge_switching(tracer, cpu_time_ns() - began_ns);
+	read_target(tracer);
+	extent = tracer->source == SOURCE_LIBRARY
+			 ? extent_of_library(tracer, tracer->end_ns)
+			 : extent_of_probes(&tracer->target, tracer->end_ns);
+	ledger__close_window(&tracer->ledger, extent, tracer__detail(tracer));
+	tracer->usage.traced_ns = window_extent__traced_ns(&extent, &tracer->ledger.plan);
+	tracer->usage.events = tracer->ledger.scaler.events.count;
+	tracer->target.until_ns = 0;
+	tracer__write_target(tracer);
+	tracer->phase = PHASE_IDLE;
+	window__linger(tracer, false);
+}
+
+static void end_call_now(void *context, struct sync_record *call)
+{
+	struct tracer *tracer = context;
+
+	call->header.time_ns =
+		MAX(tracer->process->ended_ns ?: clock__monotonic_ns(), call->start_ns);
+	tracer__add_sync(tracer, call, sizeof(*call));
+}
+
+void window__linger(struct tracer *tracer, bool at_once)
+{
+	double allowed_ns =
+		tracer->host->governor.budget * (double)tracer->host->governor.interval_ns;
+	uint64_t began_ns, unfinished;
+
+	read_target(tracer);
+	if (!at_once && (double)tracer->target.waste_ns < allowed_ns &&
+	    syncs__have_open_calls(&tracer->syncs))
+		return;
+	began_ns = cpu_time_ns();
+	unfinished = syncs__detach(&tracer->syncs, end_call_now, tracer);
+	if (!at_once)
+		recorder__lose(tracer->host->parts.recorder, tracer->process->subject,
+			       LOSS_SYNCS_UNFINISHED, unfinished);
+	if (tracer->has_usage)
+		charge_switching(tracer, cpu_time_ns() - began_ns);
+	if (tracer->phase == PHASE_IDLE)
+		bpf_map_delete_elem(tracer->host->targets_fd, &tracer->process->pid);
+}
+
+uint64_t window__steer(struct tracer *tracer, uint64_t now_ns)
+{
+	uint64_t end_ns;
+
+	read_target(tracer);
+	end_ns = tracer->target.cut_ns ?: tracer->target.until_ns + tracer->target.lag_ns;
+	if (now_ns < end_ns)
+		return MAX(end_ns, now_ns + SHORTEST_TURN_NS);
+	if (tracer->source == SOURCE_LIBRARY) {
+		if (!library__is_idle(tracer->library)) {
+			/* It waits for the window's kernels, which needs no probes. */
+			if (tracer->syncs.attached)
+				window__linger(tracer, false);
+			return LOOP_NEVER;
+		}
+		library__stop(tracer->library);
+	}
+	window__close(tracer, now_ns);
+	return LOOP_NEVER;
+}
