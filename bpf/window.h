@@ -77,7 +77,7 @@ static __always_inline void window__waste(struct launch_target *target,
 {
 	if (target)
 		__sync_fetch_and_add(&target->waste_ns, cost_ns);
-	cost__charge(hit->pid, hit->tid, window__is_capture(target) ? COST_CAPTURE : COST_PROBES,
+	cost__charge(hit->pid, hit->tid, target && window__is_capture(target) ? COST_CAPTURE : COST_PROBES,
 		     cost_ns);
 }
 

@@ -173,29 +173,39 @@ int prober__attach(struct prober *prober, int file_fd, const struct probe_point 
 	return 0;
 }
 
-static void *remove_perf_links(void *argument)
+static void *remove_links(void *argument)
 {
 	struct probe_link *link = argument;
 
+	if (link->multi_fd >= 0)
+		close(link->multi_fd);
 	for (size_t i = 0; i < link->count; i++)
 		bpf_link__destroy(link->perf_links[i]);
 	return NULL;
 }
 
-void prober__detach(struct prober *prober, struct probe_link *link)
+void prober__detach_soon(struct prober *prober, struct probe_link *link)
 {
 	if (!link)
 		return;
-	if (link->multi_fd >= 0)
-		close(link->multi_fd);
 	prober__is_busy(prober);
-	if (link->count && !vector__push(&prober->removing, link)) {
-		if (!pthread_create(&link->remover, NULL, remove_perf_links, link))
+	if (!vector__push(&prober->removing, link)) {
+		if (!pthread_create(&link->remover, NULL, remove_links, link))
 			return;
 		prober->removing.count--;
 	}
-	remove_perf_links(link);
+	remove_links(link);
 	free(link);
+}
+
+void prober__detach(struct prober *prober, struct probe_link *link)
+{
+	if (link && !link->count) {
+		remove_links(link);
+		free(link);
+	} else {
+		prober__detach_soon(prober, link);
+	}
 }
 
 size_t prober__max_points(const struct prober *prober)
@@ -214,7 +224,7 @@ bool prober__is_busy(struct prober *prober)
 			free(*link);
 	}
 	prober->removing.count = kept;
-	return kept;
+	return kept && !prober->multi;
 }
 
 /* The attribute starts it with a nop. */
@@ -274,7 +284,7 @@ static uint32_t measure_trap(struct prober *prober, void (*function)(void), uint
 	if (dl_iterate_phdr(find_offset, &point.offset) == 1 &&
 	    !prober__attach(prober, fd, &point, 1, getpid(), &link)) {
 		trap_ns = time_trial_calls(function);
-		prober__detach(prober, link);
+		prober__detach_soon(prober, link);
 	}
 	close(fd);
 	return trap_ns;

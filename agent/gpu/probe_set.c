@@ -68,7 +68,7 @@ void probe_set__detach(struct probe_set *set, enum probe_library library)
 	vector__each(entry, &set->entries) {
 		if (entry->library != library)
 			continue;
-		prober__detach(set->prober, entry->link);
+		prober__detach_soon(set->prober, entry->link);
 		entry->link = NULL;
 	}
 }

@@ -24,7 +24,6 @@ static uint64_t cpu_time_ns(void)
 	return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
 }
 
-/* Placing and removing probes holds the process's memory lock, so all of that time counts. */
 static void charge_switching(struct tracer *tracer, uint64_t cost_ns)
 {
 	tracer->usage.switch_ns += cost_ns;
@@ -62,7 +61,8 @@ static int attach(struct tracer *tracer)
 			       LOSS_SYNCS_DROPPED, LOSS_UNKNOWN);
 	err = tracer->source == SOURCE_PROBES ? probe_set__attach(&tracer->probes, PROBE_DRIVER)
 					      : 0;
-	charge_switching(tracer, cpu_time_ns() - began_ns);
+	/* It holds the process's memory lock, and another thread will undo each step. */
+	charge_switching(tracer, 2 * (cpu_time_ns() - began_ns));
 	return err;
 }
 
@@ -138,12 +138,10 @@ static struct window_extent extent_of_library(struct tracer *tracer, uint64_t no
 
 void window__close(struct tracer *tracer, uint64_t now_ns)
 {
-	uint64_t began_ns = cpu_time_ns();
 	struct window_extent extent;
 
 	tracer->end_ns = tracer->process->ended_ns ?: now_ns;
 	probe_set__detach(&tracer->probes, PROBE_DRIVER);
-	charge_switching(tracer, cpu_time_ns() - began_ns);
 	read_target(tracer);
 	extent = tracer->source == SOURCE_LIBRARY
 			 ? extent_of_library(tracer, tracer->end_ns)
@@ -170,19 +168,16 @@ void window__linger(struct tracer *tracer, bool at_once)
 {
 	double allowed_ns =
 		tracer->host->governor.budget * (double)tracer->host->governor.interval_ns;
-	uint64_t began_ns, unfinished;
+	uint64_t unfinished;
 
 	read_target(tracer);
 	if (!at_once && (double)tracer->target.waste_ns < allowed_ns &&
 	    syncs__have_open_calls(&tracer->syncs))
 		return;
-	began_ns = cpu_time_ns();
 	unfinished = syncs__detach(&tracer->syncs, end_call_now, tracer);
 	if (!at_once)
 		recorder__lose(tracer->host->parts.recorder, tracer->process->subject,
 			       LOSS_SYNCS_UNFINISHED, unfinished);
-	if (tracer->has_usage)
-		charge_switching(tracer, cpu_time_ns() - began_ns);
 	if (tracer->phase == PHASE_IDLE)
 		bpf_map_delete_elem(tracer->host->targets_fd, &tracer->process->pid);
 }

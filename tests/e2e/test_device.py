@@ -139,7 +139,8 @@ def test_without_cupti_launches_are_still_counted_and_the_remedy_is_given_once(l
 
 def test_requested_capture_times_the_device_of_a_running_process(lab):
     group = lab.cgroup()
-    agent = lab.agent(cgroup=group, job="job", gpu_interval="100ms", gpu_window="10ms")
+    options = {"gpu_interval": "100ms", "gpu_window": "10ms", "overhead_budget": "20%"}
+    agent = lab.agent(cgroup=group, job="job", **options)
     lab.collector()
     workload = lab.spawn(PYTHON, LINES, 10**9, cgroup=group, env=INJECTED)
     wait_until(lambda: lab.profile("job", type="launch", missing_ok=True), "a window")
@@ -162,7 +163,8 @@ def test_requested_capture_times_the_device_of_a_running_process(lab):
 def test_always_on_windows_scale_to_the_truth(lab):
     """Windows cover under half of the time, so unscaled counts would be far outside the bounds."""
     steps, group = 2500, lab.cgroup()
-    agent = lab.agent(cgroup=group, job="job", gpu_interval="100ms", gpu_window="40ms")
+    options = {"gpu_interval": "100ms", "gpu_window": "40ms", "overhead_budget": "20%"}
+    agent = lab.agent(cgroup=group, job="job", **options)
     modes = [{}, INJECTED | {"LOCKSTEP_GPU_MODE": "sampled"}, INJECTED]
     ranks = [
         lab.spawn(PYTHON, LINES, steps, cgroup=group, env=env | {"RANK": rank})
