@@ -7,7 +7,10 @@
  * begins.
  */
 #include "bpf/waits.h"
+#include "bpf/cost.h"
 #include "bpf/registers_x86_64.h"
+
+#define TIMED_ONE_IN 16
 
 /* By then the agent may know more of the process, so a wait this long gets a second stack. */
 #define SECOND_STACK_NS (50 * 1000 * 1000)
@@ -179,8 +182,23 @@ static __always_inline bool report_wait(struct task_struct *task, const struct t
 	return true;
 }
 
-SEC("tp_btf/sched_switch")
-int BPF_PROG(on_switch_out, bool preempted, struct task_struct *task)
+/* Reading the clock on every switch would itself be a cost. Returns 0 for a run that is not timed.
+ */
+static __always_inline __u64 start_timing(void)
+{
+	return bpf_get_prandom_u32() % TIMED_ONE_IN ? 0 : bpf_ktime_get_ns();
+}
+
+static __always_inline int end_timing(struct task_struct *task, __u64 began_ns)
+{
+	__u64 cost_ns = began_ns ? cost__since(began_ns) : 0;
+
+	if (cost_ns && task_in_scope(task))
+		cost__charge(task_pid(task), task_tid(task), COST_WAITS, TIMED_ONE_IN * cost_ns);
+	return 0;
+}
+
+static __always_inline int switch_out(void *ctx, bool preempted, struct task_struct *task)
 {
 	struct owed_stack *owed = owed_stack();
 	__u64 begun_ns = begin_wait(task, preempted), ended_ns;
@@ -195,9 +213,17 @@ int BPF_PROG(on_switch_out, bool preempted, struct task_struct *task)
 	return 0;
 }
 
-/* Attached after the one above, and so runs after it. Together they would need too much stack. */
 SEC("tp_btf/sched_switch")
-int BPF_PROG(on_switch_in, bool preempted, struct task_struct *previous, struct task_struct *task)
+int BPF_PROG(on_switch_out, bool preempted, struct task_struct *task)
+{
+	__u64 began_ns = start_timing();
+
+	switch_out(ctx, preempted, task);
+	return end_timing(task, began_ns);
+}
+
+static __always_inline int switch_in(void *ctx, bool preempted, struct task_struct *previous,
+				     struct task_struct *task)
 {
 	struct thread_waits *waits = task->flags & PF_KTHREAD ? NULL : thread_waits__find(task);
 	__u64 since_ns, start_ns, now_ns, weight;
@@ -233,6 +259,16 @@ int BPF_PROG(on_switch_in, bool preempted, struct task_struct *previous, struct 
 	return 0;
 }
 
+/* Attached after the one above, and so runs after it. Together they would need too much stack. */
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch_in, bool preempted, struct task_struct *previous, struct task_struct *task)
+{
+	__u64 began_ns = start_timing();
+
+	switch_in(ctx, preempted, previous, task);
+	return end_timing(task, began_ns);
+}
+
 SEC("tp_btf/sched_wakeup")
 int BPF_PROG(on_wakeup, struct task_struct *task)
 {
@@ -247,7 +283,7 @@ SEC("tp_btf/sys_exit")
 int BPF_PROG(on_wait_return, struct pt_regs *regs)
 {
 	struct owed_stack *owed = owed_stack();
-	__u64 start_ns;
+	__u64 start_ns, began_ns;
 	__u32 site;
 
 	if (!owed || !owed->start_ns)
@@ -255,7 +291,9 @@ int BPF_PROG(on_wait_return, struct pt_regs *regs)
 	/* Newer kernels may preempt this program, as they may a uprobe's. */
 	site = owed->site;
 	start_ns = __sync_lock_test_and_set(&owed->start_ns, 0);
-	if (start_ns)
-		report_stack(ctx, SNAPSHOT_IN_UPROBE, start_ns, site == site_of(regs), 0);
-	return 0;
+	if (!start_ns)
+		return 0;
+	began_ns = start_timing();
+	report_stack(ctx, SNAPSHOT_IN_UPROBE, start_ns, site == site_of(regs), 0);
+	return end_timing(bpf_get_current_task_btf(), began_ns);
 }
