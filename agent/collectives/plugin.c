@@ -88,6 +88,7 @@ static void free_stack(struct taken_stack *taken)
 
 static void remove_stack(struct plugin *plugin, struct taken_stack *taken)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow uthash's lists */
 	HASH_DEL(plugin->stacks, taken);
 	free_stack(taken);
 }

@@ -8,9 +8,10 @@
 #include <stdint.h>
 
 struct thrift {
-	double allowance; /* a share of one thread's time */
-	double credit_ns; /* saved up for bursts */
-	double duty;      /* the share of the time in which calls may be probed; 1 for all of it */
+	double allowance;      /* a share of one thread's time */
+	double trap_credit_ns; /* saved up for bursts */
+	double stack_debt_ns;
+	double duty; /* the share of the time in which calls may be probed; 1 for all of it */
 	uint32_t stack_every;
 };
 

@@ -36,6 +36,7 @@ struct transfer_kernel {
 
 static void remove_plan(struct transfers *transfers, struct transfer_plan *plan)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it cannot follow utlist's lists */
 	DL_DELETE(transfers->plans, plan);
 	transfers->plan_count--;
 	pool__drop(plan->thread);
@@ -189,6 +190,13 @@ static struct transfer_plan *find_plan(struct transfer_plan **cursor,
 	return NULL;
 }
 
+static void remove_old_plans(struct transfers *transfers, uint64_t now_ns)
+{
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow utlist's lists */
+	while (transfers->plans && transfers->plans->prev->called_ns + PLAN_PATIENCE_NS < now_ns)
+		remove_plan(transfers, transfers->plans->prev);
+}
+
 void transfers__join(struct transfers *transfers, uint64_t complete_ns)
 {
 	struct transfer_plan *cursor = transfers->plans;
@@ -208,9 +216,7 @@ void transfers__join(struct transfers *transfers, uint64_t complete_ns)
 			remove_plan(transfers, plan);
 		}
 	}
-	while (transfers->plans &&
-	       transfers->plans->prev->called_ns + PLAN_PATIENCE_NS < complete_ns)
-		remove_plan(transfers, transfers->plans->prev);
+	remove_old_plans(transfers, complete_ns);
 }
 
 bool transfers__has_tried_all(const struct transfers *transfers, uint64_t complete_ns)

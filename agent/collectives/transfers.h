@@ -21,7 +21,7 @@ struct transfers {
 /* `event` is the call's KIND_COLLECTIVE. Each thread's calls must come in order. */
 void transfers__add_call(struct transfers *transfers, const struct collective_call *call,
 			 const struct event *event);
-void transfers__add_kernel(struct transfers *transfers, const struct event *kernel,
+void transfers__add_kernel(struct transfers *transfers, const struct event *event,
 			   uint64_t launch_ns);
 /*
  * Records a KIND_TRANSFER for each kernel whose calls have come. Every call made before

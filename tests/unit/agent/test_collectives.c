@@ -120,7 +120,7 @@ static void test_probes_stay_while_they_fit_and_never_cost_more(void **state UNU
 	assert_true(thrift.duty == 1 && thrift.stack_every > 1);
 	assert_true(spend(&thrift, 5000, 100) <= 0.00201);
 	assert_true(thrift.duty > 0.1 && thrift.duty < 0.2);
-	spend(&thrift, 20, 100);
+	spend(&thrift, 20, 10000);
 	assert_true(thrift.duty == 1 && thrift.stack_every == 1);
 }
 
