@@ -8,6 +8,7 @@
 #include "agent/collectives/plugin.h"
 #include "agent/collectives/thrift.h"
 #include "agent/collectives/transfers.h"
+#include "agent/gpu/return_safety.h"
 #include "agent/gpu/schedule.h"
 #include "agent/overhead/overhead.h"
 #include "bpf/cost_records.h"
@@ -151,7 +152,8 @@ static void attach_all(struct follower *f)
 		return;
 	/* A communicator is known only if its birth is seen, so none of its calls can be missed. */
 	attach(f, SET_NCCL_CALLS);
-	attach(f, SET_COMMUNICATORS);
+	if (return_probes__are_safe())
+		attach(f, SET_COMMUNICATORS);
 }
 
 /* For a window, `length_ns` is its length. */

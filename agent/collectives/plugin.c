@@ -111,8 +111,6 @@ void plugin__add_stack(struct plugin *plugin, uint32_t ticket, const struct reso
 
 	if (!taken)
 		return;
-	if (HASH_COUNT(plugin->stacks) >= MAX_STACKS)
-		remove_stack(plugin, plugin->stacks);
 	taken->ticket = ticket;
 	taken->thread = hit->thread;
 	taken->stack = without_plugin(plugin->options.pool, hit->stack);
@@ -121,6 +119,8 @@ void plugin__add_stack(struct plugin *plugin, uint32_t ticket, const struct reso
 	HASH_ADD(hh, plugin->stacks, ticket, sizeof(ticket), taken);
 	if (!taken->hh.tbl)
 		free_stack(taken);
+	else if (HASH_COUNT(plugin->stacks) > MAX_STACKS)
+		remove_stack(plugin, plugin->stacks);
 }
 
 static const char *text_of(struct plugin *plugin, uint32_t name)
