@@ -77,8 +77,8 @@ static __always_inline void window__waste(struct launch_target *target,
 {
 	if (target)
 		__sync_fetch_and_add(&target->waste_ns, cost_ns);
-	cost__charge(hit->pid, hit->tid, target && window__is_capture(target) ? COST_CAPTURE : COST_PROBES,
-		     cost_ns);
+	cost__charge(hit->pid, hit->tid,
+		     target && window__is_capture(target) ? COST_CAPTURE : COST_PROBES, cost_ns);
 }
 
 /* Books a traced call. If that cuts the window, it wakes the agent to take the probes away. */

@@ -4,9 +4,10 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <link.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -239,21 +240,32 @@ static __attribute__((noinline)) void stepped_function(void)
 	__asm__ volatile("" ::: "memory");
 }
 
-/* Turns an address in the first object, which is the program, into an offset in its file. */
-static int find_offset(struct dl_phdr_info *object, size_t size UNUSED, void *context)
+/*
+ * Opens the file that holds an address of ours, and turns the address into an offset in it. That
+ * file is not /proc/self/exe when the agent was started through the loader. Returns an fd or -1.
+ */
+static int open_own_code(uint64_t *place)
 {
-	uint64_t *place = context;
+	FILE *maps = fopen("/proc/self/maps", "re");
+	char *line = NULL, *at, path[64];
+	size_t size = 0;
+	int fd = -1;
 
-	for (size_t i = 0; i < object->dlpi_phnum; i++) {
-		const Elf64_Phdr *segment = &object->dlpi_phdr[i];
-		uint64_t within = *place - object->dlpi_addr - segment->p_vaddr;
+	while (maps && getline(&line, &size, maps) > 0) {
+		uint64_t start = strtoull(line, &at, 16), end = strtoull(at + 1, &at, 16);
 
-		if (segment->p_type == PT_LOAD && within < segment->p_filesz) {
-			*place = segment->p_offset + within;
-			return 1;
-		}
+		if (*place < start || *place >= end)
+			continue;
+		*place += strtoull(at + strlen(" r-xp "), NULL, 16) - start;
+		snprintf(path, sizeof(path), "/proc/self/map_files/%" PRIx64 "-%" PRIx64, start,
+			 end);
+		fd = open(path, O_RDONLY | O_CLOEXEC);
+		break;
 	}
-	return -1;
+	free(line);
+	if (maps)
+		fclose(maps);
+	return fd;
 }
 
 static uint32_t time_trial_calls(void (*function)(void))
@@ -275,14 +287,13 @@ static uint32_t time_trial_calls(void (*function)(void))
 static uint32_t measure_trap(struct prober *prober, void (*function)(void), uint32_t offset)
 {
 	struct probe_point point = { .offset = (uintptr_t)function + offset };
-	int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+	int fd = open_own_code(&point.offset);
 	struct probe_link *link = NULL;
 	uint32_t trap_ns = 0;
 
 	if (fd < 0)
 		return 0;
-	if (dl_iterate_phdr(find_offset, &point.offset) == 1 &&
-	    !prober__attach(prober, fd, &point, 1, getpid(), &link)) {
+	if (!prober__attach(prober, fd, &point, 1, getpid(), &link)) {
 		trap_ns = time_trial_calls(function);
 		prober__detach_soon(prober, link);
 	}

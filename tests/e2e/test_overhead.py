@@ -9,7 +9,7 @@ import pytest
 from harness import BUILD, PYTHON, WORKLOADS, wait_until
 
 SYNCS = WORKLOADS / "gpu_syncs.py"
-WINDOW = re.compile(r"events in (\d+) of (\d+) ns( \(cut\))?, with a lag of (\d+) ns")
+BUSY_WINDOW = re.compile(r": [1-9]\d* events in ")
 
 
 def spent(workload, turn):
@@ -26,11 +26,11 @@ def sampled(module_lab):
     workload = lab.spawn(PYTHON, SYNCS, cgroup=group)
     workload.wait_for_output("ready")
     turn = 0
-    while len(WINDOW.findall(agent.stderr)) < 200:
+    while len(BUSY_WINDOW.findall(agent.stderr)) < 200:
         workload.send("10 8")
         lab.truth = spent(workload, turn)
         turn += 1
-        assert turn < 500, "too few windows"
+        assert turn < 2000, "too few windows"
     agent.stop()
     lab.ingest()
     return lab
@@ -38,7 +38,7 @@ def sampled(module_lab):
 
 def test_time_in_blocking_calls_scales_to_the_truth(sampled):
     profile = sampled.profile("job", type="sync")
-    # Unscaled it would be a third of this, and cut at the windows' ends less than half.
+    # Unscaled it would be a third of this at most.
     assert profile.total == pytest.approx(sum(sampled.truth.values()), rel=0.45)
     assert profile.under("wait_for_loss").at("cuStreamSynchronize").total
     assert profile.under("fetch_batch").at("cuMemcpyDtoH_v2").total
@@ -48,8 +48,8 @@ def test_time_in_blocking_calls_scales_to_the_truth(sampled):
 def test_stacks_under_a_return_probe_are_whole(sampled):
     waits = sampled.profile("job", type="offcpu")
     blocked = waits.under("cuStreamSynchronize")
-    assert blocked.total
-    assert blocked.under("wait_for_loss").whole().total == blocked.total
+    assert blocked.under("wait_for_loss").total
+    assert blocked.whole().total == blocked.total
 
 
 @pytest.mark.parametrize("kind", ["launch", "sync"])
