@@ -1,4 +1,5 @@
-/* The governor, the gate and the scaling together, against simulated jobs. All runs repeat exactly. */
+/* The governor, the gate and the scaling together, against simulated jobs. All runs repeat exactly.
+ */
 #include <math.h>
 #include <stdlib.h>
 
@@ -40,7 +41,8 @@ static uint64_t next_launch(const struct job *job, uint64_t time_ns)
 	uint64_t within_ns = time_ns % job->period_ns;
 	uint64_t next_ns = (within_ns / job->gap_ns + 1) * job->gap_ns;
 
-	return time_ns - within_ns + (next_ns <= job->busy_ns ? next_ns : job->period_ns + job->gap_ns);
+	return time_ns - within_ns +
+	       (next_ns <= job->busy_ns ? next_ns : job->period_ns + job->gap_ns);
 }
 
 static void trace_window(struct run *run, const struct job *job, const struct window_plan *plan)
@@ -52,12 +54,12 @@ static void trace_window(struct run *run, const struct job *job, const struct wi
 	struct window_extent extent;
 
 	/* The job is bound by its launches: each cost delays all that follow. */
-	for (; window_gate__is_open(own_ns + spent_ns, start_ns + plan->window_ns, spent_ns, spent_ns,
-				    plan->limit_ns);
+	for (; window_gate__is_open(own_ns + spent_ns, start_ns + plan->window_ns, spent_ns,
+				    spent_ns, plan->limit_ns);
 	     last_ns = own_ns, own_ns = next_launch(job, own_ns)) {
 		uint32_t every = window_gate__stack_every(plan->stack_every, usage.events++);
 		double weight = window_plan__weight(plan, spent_ns);
-		bool has_stack = nrand48(run->random) % every == 0;
+		bool has_stack = erand48(run->random) * every < 1;
 
 		launches += weight;
 		by_stacks += has_stack ? weight * every : 0;
@@ -125,7 +127,8 @@ static struct run check_job(struct job job, uint64_t intervals, double tolerance
 static void a_loop_that_the_probes_slow_is_counted_in_full(UNUSED void **state)
 {
 	for (uint64_t gap_ns = 2000; gap_ns <= 50000; gap_ns *= 5) {
-		struct run run = check_job((struct job){ NS_PER_MS, NS_PER_MS, .gap_ns = gap_ns }, 2000, 0.01);
+		struct run run = check_job((struct job){ NS_PER_MS, NS_PER_MS, .gap_ns = gap_ns },
+					   2000, 0.01);
 
 		assert_between(share(&run), BUDGET / 2, BUDGET);
 	}
@@ -138,7 +141,8 @@ static void a_job_whose_period_is_the_interval_is_seen_at_every_phase(UNUSED voi
 
 static void bursts_that_cut_windows_are_counted_in_full(UNUSED void **state)
 {
-	struct run run = check_job((struct job){ INTERVAL_NS, 100 * NS_PER_MS, .gap_ns = 4000 }, 40000, 0.05);
+	struct run run = check_job((struct job){ INTERVAL_NS, 100 * NS_PER_MS, .gap_ns = 4000 },
+				   40000, 0.05);
 
 	assert_between((double)run.cuts, 400, 40000);
 }
@@ -164,14 +168,16 @@ static void a_jump_in_the_rate_is_cut_and_paid_back(UNUSED void **state)
 
 static void other_work_shortens_the_windows(UNUSED void **state)
 {
-	struct run run = check_job((struct job){ NS_PER_MS, NS_PER_MS, 10000, .steady_share = 0.003 }, 2000, 0.03);
+	struct run run = check_job(
+		(struct job){ NS_PER_MS, NS_PER_MS, 10000, .steady_share = 0.003 }, 2000, 0.03);
 
 	assert_between(share(&run), 0.0002, 0.0006);
 }
 
 static void dear_switching_makes_windows_rarer(UNUSED void **state)
 {
-	struct job job = { 8 * INTERVAL_NS, 3 * INTERVAL_NS, NS_PER_MS, .switch_ns = 20 * NS_PER_MS };
+	struct job job = { 8 * INTERVAL_NS, 3 * INTERVAL_NS, NS_PER_MS,
+			   .switch_ns = 20 * NS_PER_MS };
 	struct run run = check_job(job, 40000, 0.05);
 
 	assert_between((double)run.windows, 5000, 5010);
@@ -179,7 +185,8 @@ static void dear_switching_makes_windows_rarer(UNUSED void **state)
 
 static void a_slow_job_gets_whole_windows_and_every_stack(UNUSED void **state)
 {
-	struct run run = check_job((struct job){ NS_PER_S, NS_PER_S, .gap_ns = 2 * NS_PER_MS }, 100, 0.01);
+	struct run run =
+		check_job((struct job){ NS_PER_S, NS_PER_S, .gap_ns = 2 * NS_PER_MS }, 100, 0.01);
 	struct window_plan plan = governor__plan(&run.governor, 1);
 
 	assert_int_equal(plan.window_ns, 400 * NS_PER_MS);
@@ -189,7 +196,8 @@ static void a_slow_job_gets_whole_windows_and_every_stack(UNUSED void **state)
 
 static void rare_windows_coincide_with_frequent_ones_and_none_overlap(UNUSED void **state)
 {
-	uint64_t start_ns = schedule__next_start(FIRST_NUMBER * INTERVAL_NS, INTERVAL_NS), chosen = 0;
+	uint64_t start_ns = schedule__next_start(FIRST_NUMBER * INTERVAL_NS, INTERVAL_NS),
+		 chosen = 0;
 
 	for (uint64_t number = FIRST_NUMBER; number < FIRST_NUMBER + 6400; number++) {
 		uint64_t next_ns = schedule__next_start(start_ns, INTERVAL_NS);
