@@ -25,7 +25,7 @@ def sample(lab):
     lab.ingest()
 
     row, costs = overhead(lab, "train")
-    bpf_us = costs["sources"]["samples"] / row["samples"] / 1000
+    bpf_us = costs["sources"]["sampling"]["all_threads_ns"] / row["samples"] / 1000
     agent_us = []
     for (start, before), (end, after) in zip(readings, readings[1:], strict=False):
         samples = lab.profile("train", "--from", start + 1, "--to", end - 1).total

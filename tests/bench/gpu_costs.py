@@ -71,7 +71,8 @@ def always_on(lab):
             lab.ingest()
             name = f"Simulated GPU, {source}, {rate:,} launches/s:"
             show(f"{name} slowdown", slowdowns, "%", target)
-            spent_ns = sum(overhead(lab, job)[1]["sources"].values())
+            sources = overhead(lab, job)[1]["sources"].values()
+            spent_ns = sum(source["all_threads_ns"] for source in sources)
             show(f"{name} accounted", [spent_ns / ((ROUNDS + 1) * ROUND_S * 1e7)], "%", target)
 
 
