@@ -316,7 +316,9 @@ static bool is_the_librarys(const struct tracer *tracer, uint64_t time_ns)
 
 	if (!tracer->library)
 		return false;
-	if (!library__is_tracing(tracer->library) && !library__is_idle(tracer->library))
+	/* While one source hands over to the other, the session may have begun or ended unseen. */
+	if ((!library__is_tracing(tracer->library) || tracer->source != SOURCE_LIBRARY) &&
+	    !library__is_idle(tracer->library))
 		library__drain(tracer->library);
 	session = library__session(tracer->library);
 	return session.start_ns && time_ns >= session.start_ns &&
