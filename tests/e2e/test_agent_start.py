@@ -74,7 +74,11 @@ def test_check_reports_each_feature_and_attaches_nothing(lab):
         assert found[feature] == "ok"
     assert {"kernel", "cgroup v2", "uprobes"} <= found.keys()
     assert "BPF_MAP_CREATE" in calls.read_text()
-    assert not re.search("LINK_CREATE|TRACEPOINT_OPEN|ATTACH,|PERF_EVENT_IOC", calls.read_text())
+    # Support for uprobe_multi shows in the error that an impossible link gets.
+    attaching = re.findall(
+        ".*(?:LINK_CREATE|TRACEPOINT_OPEN|ATTACH,|PERF_EVENT_IOC).*", calls.read_text()
+    )
+    assert all("LINK_CREATE" in call and " = -1 E" in call for call in attaching), attaching
 
 
 def test_it_works_without_tracefs(lab):

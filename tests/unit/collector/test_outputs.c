@@ -50,8 +50,8 @@ static int make_store(UNUSED void **state)
 	assert_non_null(mkdtemp(dir));
 	assert_int_equal(store__open(dir, STORE_WRITE, &store), 0);
 	for (int variant = 0; variant < (int)ARRAY_SIZE(stacks); variant++) {
-		for (int kind = 0; kind <= WIRE__KIND__KIND_WARNING; kind++)
-			fill(profile, chunk, kind, variant);
+		for (unsigned int i = 0; i < wire__kind__descriptor.n_values; i++)
+			fill(profile, chunk, wire__kind__descriptor.values[i].value, variant);
 		fill(profile, chunk, KIND_FROM_THE_FUTURE, variant);
 	}
 	assert_int_equal(batch__store(profile, store), 0);
