@@ -96,7 +96,7 @@ def launch_under_probes(console):
 
 
 def probed_launches(trace):
-    return len(trace.select(name="cuLaunchCooperativeKernel"))
+    return len(trace.select(cat="cuda_driver", name="cuLaunchCooperativeKernel"))
 
 
 def warnings(trace):
