@@ -166,12 +166,9 @@ def test_always_on_windows_scale_to_the_truth(lab):
     options = {"gpu_interval": "100ms", "gpu_window": "40ms", "overhead_budget": "20%"}
     agent = lab.agent(cgroup=group, job="job", **options)
     modes = [{}, INJECTED | {"LOCKSTEP_GPU_MODE": "sampled"}, INJECTED]
-    ranks = [
-        lab.spawn(PYTHON, LINES, steps, cgroup=group, env=env | {"RANK": rank})
-        for rank, env in enumerate(modes)
-    ]
-    for process in ranks:
-        process.wait()
+    # One at a time, as an agent that must take a rank's CPU slows it during the windows.
+    for rank, env in enumerate(modes):
+        lab.run(PYTHON, LINES, steps, cgroup=group, env=env | {"RANK": rank})
     agent.stop()
     lab.ingest()
     for rank in range(len(modes)):

@@ -28,12 +28,15 @@ static void fill(struct batch *profile, struct batch *chunk, Wire__Kind kind, in
 				       .name = "" };
 	Wire__Total *total =
 		batch__total(profile, kind, batch__thread(profile, thread), stacks[variant], 1);
-	Wire__Event *event =
-		batch__event(chunk, kind, batch__thread(chunk, thread), stacks[variant],
-			     variant == 1 ? INT64_MIN : INT64_MAX, UINT64_MAX);
+	Wire__Event *event;
 
 	total->weight = total->duration_ns = variant ? DBL_MAX : 0;
 	total->count = variant ? UINT64_MAX : 0;
+	if (kind == WIRE__KIND__KIND_OVERHEAD || kind == WIRE__KIND__KIND_OBSERVED ||
+	    kind == WIRE__KIND__KIND_KERNEL_DURATIONS)
+		return; /* these are only ever totals */
+	event = batch__event(chunk, kind, batch__thread(chunk, thread), stacks[variant],
+			     variant == 1 ? INT64_MIN : INT64_MAX, UINT64_MAX);
 	event->name = event->detail = batch__string(chunk, variant ? "[\"\n" : "");
 	event->correlation = event->stream = event->bytes = UINT64_MAX * variant;
 	event->number = INT64_MIN;
