@@ -18,6 +18,7 @@ struct session {
 	struct tally losses;                  /* of no one job, or from before the recording */
 	struct member anyone;
 	uint64_t horizon_ns, own_rate_ns, flush_ns;
+	bool launch_waits; /* one that came before the event in hand is undecided */
 };
 
 struct session *session__new(struct capture *capture, struct pool *pool, struct outbox *outbox)
@@ -170,12 +171,18 @@ static bool decide(struct session *s, struct member *m, const struct event *even
 	enum verdict verdict = capture__judge(s->capture, m, time, s->horizon_ns);
 	struct event clipped = *event;
 
-	if (verdict == VERDICT_LATER)
+	if (verdict == VERDICT_LATER) {
+		s->launch_waits |= event->kind == WIRE__KIND__KIND_LAUNCH;
 		return false;
-	/* The device runs behind the host, so the last launches finish after the end. */
-	if (verdict == VERDICT_DROP && !(is_device_work(event) && time.start_ns >= bounds.end_ns &&
-					 was_launched_inside(m, event)))
-		return true;
+	}
+	/* The device runs behind the host, and its clock can be off in either direction. */
+	if (verdict == VERDICT_DROP) {
+		if (!is_device_work(event) ||
+		    (time.end_ns > bounds.start_ns && time.start_ns < bounds.end_ns))
+			return true;
+		if (!was_launched_inside(m, event))
+			return !s->launch_waits;
+	}
 	if (event->kind == WIRE__KIND__KIND_LAUNCH && event->correlation)
 		note_launch(m, event->correlation);
 	m->timed_launches +=
@@ -278,6 +285,7 @@ static void sift(struct session *s)
 {
 	size_t left = 0;
 
+	s->launch_waits = false;
 	vector__each(event, &s->waiting)
 		if (event->kind == WIRE__KIND__KIND_STEP)
 			note_step(s, event);

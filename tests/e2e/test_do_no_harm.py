@@ -16,7 +16,7 @@ threading.Thread(target=spin, daemon=True).start()
 """
 DRIVER = BUILD / "tests/simgpu/libcuda.so.1"
 WINDOWS = {"gpu_interval": "100ms", "gpu_window": "50ms", "overhead_budget": "50%"}
-ENTRY = "ctypes.string_at(gpu.cuda.cuLaunchKernel, 32)"
+ENTRY = "ctypes.string_at(gpu.cuda.cuLaunchCooperativeKernel, 32)"
 OTHER_PROFILER = """
 stolen, memory = [], ctypes.create_string_buffer(1 << 20)
 Words = ctypes.POINTER(ctypes.c_size_t)
@@ -86,7 +86,7 @@ class Node:
 
 
 def is_probed(console):
-    """Whether cuLaunchKernel starts with other bytes than its file has."""
+    """Whether the function that launch_under_probes() calls differs from its file."""
     return console.ask(ENTRY) not in DRIVER.read_bytes()
 
 
@@ -297,6 +297,19 @@ def test_launches_with_no_kernels_fail_the_capture(lab):
     summary = trace.document["lockstep"]
     assert "launches_without_kernels" in [b["kind"] for b in summary["broken_invariants"]]
     assert node.wait_for_loss("gpu_records_untimed")["count"] == 1
+
+
+def test_kernels_stamped_outside_a_capture_stay_with_their_launches(lab):
+    node = Node(lab)
+    console = node.workload(SIMGPU_FAULT="skewed")
+    node.start_capture()
+    console.wait_for_state("tracing")
+    console.run("for _ in range(10): gpu.launch('skewed')\ngpu.synchronize()")
+    _, trace = node.stop_capture()
+    starts = [kernel["ts"] for kernel in trace.select(cat="kernel", name="skewed")]
+    launches = [launch["ts"] for launch in trace.select(ph="X", cat="cuda_driver")]
+    assert len(starts) == len(launches) == 10
+    assert min(starts) < min(launches) and max(launches) < max(starts)
 
 
 def test_a_mismatched_cupti_is_explained_in_the_trace_and_probes_take_over(lab):

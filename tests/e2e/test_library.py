@@ -187,7 +187,8 @@ def test_a_full_ring_is_counted_and_the_ring_wraps(lab):
     lost = ring.losses
     assert lost["records"] == lost.get("launches", 0) + lost.get("activities", 0)
     kept = len(ring.launches) + len(ring.activities) + len(ring.others)
-    assert kept + lost["records"] == 2 * count + 1 + 2 * 8, "with a sync, and the devices twice"
+    missing = lost["records"] + lost.get("in_cupti", 0)
+    assert kept + missing == 2 * count + 1 + 2 * 8, "with a sync, and the devices twice"
     assert ring.sessions[-1].end_ns
     console.lease()
     console.run(launches(1000, "later")).finish()

@@ -93,6 +93,9 @@ def node(module_lab):
     node.set(2, STEADY + f"process {outsider.pid} {GIB}\nxid 13")
     for job, index in ("a", 0), ("a", 1), ("b", 0):
         node.wait_for(job, lambda row, index=index: row["index"] == index, "the first readings")
+    node.wait_for("a", lambda row: span(row, "utilization_percent") == (90, 90), "the high load")
+    for job in "ab":
+        node.wait_for(job, lambda row: span(row, "throttled_thermal") == (0, 0), "no throttling")
     node.set(0, shared + "utilization 30 40\nthrottle 0x44\nxid 31\nxid 31\nxid 43")
     for job in "ab":
         node.wait_for(job, lambda row: "Xid 43" in (row["xids"] or {}), "the errors")

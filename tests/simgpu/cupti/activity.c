@@ -12,6 +12,7 @@
 #include "tests/simgpu/cupti/tracer.h"
 
 #define UNTIMED_EVERY 10
+#define SKEW_NS 30000000000ULL
 
 struct buffer {
 	uint8_t *bytes;
@@ -54,6 +55,7 @@ __attribute__((constructor)) static void on_load(void)
 static void finish_records(struct buffer *buffer, uint64_t now_ns, uint64_t offset_ns)
 {
 	bool lose_some = tracer__has_fault("untimed");
+	uint64_t skew_ns = tracer__has_fault("skewed") ? SKEW_NS : 0;
 	CUpti_Activity *record = NULL;
 
 	while (!cuptiActivityGetNextRecord(buffer->bytes, buffer->used, &record)) {
@@ -63,8 +65,11 @@ static void finish_records(struct buffer *buffer, uint64_t now_ns, uint64_t offs
 		if (!times[1] || times[1] > now_ns || lost) {
 			times[0] = times[1] = 0;
 		} else {
-			times[0] += offset_ns;
-			times[1] += offset_ns;
+			uint64_t shift_ns =
+				offset_ns + (records_delivered % 2 ? skew_ns : -skew_ns);
+
+			times[0] += shift_ns;
+			times[1] += shift_ns;
 		}
 	}
 }
