@@ -450,6 +450,12 @@ bool request__wants_operators(const struct request *request)
 	       request->with_modules;
 }
 
+uint64_t request__settle_ns(const struct request *request)
+{
+	/* PyTorch can take many seconds to hand over the operators of a few steps. */
+	return (request__wants_operators(request) ? 60 : 5) * NS_PER_S;
+}
+
 int64_t request__first_step(const struct request *request, int64_t current_step)
 {
 	/* The step in progress has already begun, so it can only be warm-up. */

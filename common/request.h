@@ -80,6 +80,8 @@ bool request__is_mode(const char *name);
 bool request__uses_steps(const struct request *request);
 /* Whether it asks for what only the Python package can record. */
 bool request__wants_operators(const struct request *request);
+/* How long past its end an agent may keep the capture open for events that are on their way. */
+uint64_t request__settle_ns(const struct request *request);
 bool request__samples_nodes(const struct request *request);
 /* Whether `nodes` is absent or has this node. */
 bool request__names_node(const struct request *request, const char *node);

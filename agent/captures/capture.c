@@ -355,6 +355,13 @@ struct span capture__span(const struct capture *c, const struct member *m)
 	return span;
 }
 
+uint64_t capture__end_of(const struct capture *c, uint32_t pid)
+{
+	const struct member *m = capture__member(c, pid);
+
+	return m ? capture__span(c, m).end_ns : c->end_ns;
+}
+
 static bool first_step_is_near(const struct capture *c)
 {
 	vector__each(m, &c->members) {

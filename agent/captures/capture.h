@@ -30,9 +30,11 @@ struct member {
 	char *job;
 	int32_t rank;
 	bool helper, uses_gpu, exited;
-	bool leads;      /* it has its own start and end: by its steps, or by its own calls */
-	bool collecting; /* the capture's detail is switched on for it */
-	bool moved;      /* to another job, since it was added */
+	bool leads;       /* it has its own start and end: by its steps, or by its own calls */
+	bool collecting;  /* the capture's detail is switched on for it */
+	bool moved;       /* to another job, since it was added */
+	bool handed_over; /* its share was sent while others record on; it takes no more events */
+	uint64_t chunks;  /* how many the capture had sent by then */
 	int64_t step;
 	uint64_t step_ns; /* its last step's length */
 	uint64_t start_ns, end_ns;
@@ -67,6 +69,7 @@ struct capture {
 	bool planned;               /* its targets are here */
 	bool assigned;              /* it needs no word from the collector, or has had it */
 	bool closed;                /* it has been ended early */
+	bool has_preempted;         /* it has taken its members from other captures */
 	uint64_t deadline_ns;       /* for its targets, then for the collector's word */
 	uint64_t sent_ns, start_ns, end_ns;
 	int64_t first_step;
@@ -114,6 +117,8 @@ void capture__advance(struct capture *capture, uint64_t now_ns);
 bool capture__wants(const struct capture *capture, const struct member *member, uint64_t now_ns);
 /* The member's share of the capture. Either bound is NEVER while it is unknown. */
 struct span capture__span(const struct capture *capture, const struct member *member);
+/* When the process's share ends, or the capture if the process is no member. */
+uint64_t capture__end_of(const struct capture *capture, uint32_t pid);
 /* Judges an event; an instant has equal ends. No step before horizon_ns is still to be reported. */
 enum verdict capture__judge(const struct capture *capture, const struct member *member,
 			    struct span event, uint64_t horizon_ns);

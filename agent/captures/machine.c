@@ -7,10 +7,8 @@
 #include "agent/captures/report.h"
 
 #define TURN_NS (50 * NS_PER_MS)
-/* How long past its end a capture may wait for events that are still on their way. */
-#define SETTLE_NS (5 * NS_PER_S)
-/* A process that has stopped its own capture is sure to be sending its operators. */
-#define OWN_OPERATORS_NS (60 * NS_PER_S)
+/* Ranks that stop within this time of each other are finished together. */
+#define TOGETHER_NS (2 * NS_PER_S)
 #define MAX_CAPTURES 64
 #define MAX_MEMBERS 4096
 #define MAX_REMEMBERED 256
@@ -123,32 +121,68 @@ static struct capture *find(const struct machine *m, const char *id)
 	return c;
 }
 
-/* The other capture that has, or is scheduled to have, this process. */
+/* Whether it has this process, or is scheduled to. */
+static bool holds(const struct capture *c, uint32_t pid, uint64_t time_ns)
+{
+	const struct member *member = capture__member(c, pid);
+
+	return member && !member->exited && capture__is_exclusive(c) &&
+	       !capture_state__is_final(c->state) && capture__span(c, member).end_ns > time_ns;
+}
+
 static struct capture *holder_of(const struct machine *m, const struct capture *asking,
 				 uint32_t pid, uint64_t time_ns)
 {
-	for (struct capture *c = m->captures; c; c = c->next) {
-		const struct member *member = capture__member(c, pid);
-
-		if (c != asking && member && !member->exited && capture__is_exclusive(c) &&
-		    !capture_state__is_final(c->state) && capture__span(c, member).end_ns > time_ns)
+	for (struct capture *c = m->captures; c; c = c->next)
+		if (c != asking && holds(c, pid, time_ns))
 			return c;
-	}
 	return NULL;
 }
 
-static void preempt(struct capture *holder, const struct capture *by, uint32_t pid,
-		    uint64_t time_ns)
+static void preempt(struct machine *m, const struct capture *by, uint32_t pid, uint64_t time_ns)
 {
 	char why[REQUEST_ERROR_BYTES];
 
 	snprintf(why, sizeof(why), "capture %s pre-empted it", by->request->id);
-	if (holder->origin == ORIGIN_PROCESS) {
-		capture__member(holder, pid)->end_ns = time_ns;
-		capture__warn(holder, "it ended early in process %u: %s", pid, why);
-	} else {
-		capture__close(holder, time_ns, why);
+	for (struct capture *holder = m->captures; holder; holder = holder->next) {
+		if (holder == by || !holds(holder, pid, time_ns))
+			continue;
+		if (holder->origin == ORIGIN_PROCESS) {
+			capture__member(holder, pid)->end_ns = time_ns;
+			capture__warn(holder, "it ended early in process %u: %s", pid, why);
+		} else {
+			capture__close(holder, time_ns, why);
+		}
 	}
+}
+
+/* Whether it has its targets, and this node has not been or may not yet be left out of a sample. */
+static bool runs_here(const struct capture *c)
+{
+	return c->planned && !capture_state__is_final(c->state) &&
+	       (c->assigned || !request__samples_nodes(c->request));
+}
+
+/* A request that is refused after all must not have cost anyone their capture. */
+static void advance(struct machine *m, struct capture *c)
+{
+	if (!capture_state__is_final(c->state))
+		capture__advance(c, m->now_ns);
+	if (!c->request->preempt || c->has_preempted || !runs_here(c))
+		return;
+	c->has_preempted = true;
+	vector__each(member, &c->members)
+		if (holds(c, member->pid, m->now_ns))
+			preempt(m, c, member->pid, m->now_ns);
+}
+
+static struct member *add_member(struct capture *c, const struct candidate *process)
+{
+	struct member *member = c->members.count < MAX_MEMBERS ? capture__add(c, process) : NULL;
+
+	if (!member)
+		capture__warn(c, "some processes were left out: there were too many");
+	return member;
 }
 
 static void recruit(struct machine *m, struct capture *c, const struct candidate *process)
@@ -181,10 +215,7 @@ static void recruit(struct machine *m, struct capture *c, const struct candidate
 				holder->request->id);
 		return;
 	}
-	if (holder)
-		preempt(holder, c, process->pid, m->now_ns);
-	if (c->members.count >= MAX_MEMBERS || !capture__add(c, process))
-		capture__warn(c, "some processes were left out: there were too many");
+	add_member(c, process);
 	m->next_turn_ns = 0;
 }
 
@@ -282,8 +313,7 @@ static void start(struct machine *m, struct request *r)
 		capture__reject(c, CAPTURE_REFUSED, STATUS_EXPIRED,
 				"it expired before it arrived; check this node's clock");
 	recruit_all(m, c);
-	if (!capture_state__is_final(c->state))
-		capture__advance(c, m->now_ns);
+	advance(m, c);
 }
 
 static void assign(struct machine *m, const struct request *r)
@@ -403,23 +433,46 @@ static struct capture *open_for_process(struct machine *m, struct request *r)
 	return c;
 }
 
+/* Ranks may join one after another, but a rank that comes twice is of a job that runs again. */
+static bool has_had_rank(const struct machine *m, const struct capture *c,
+			 const struct candidate *process)
+{
+	const json_t *earlier = json_object_get(m->memory, c->request->id), *other;
+	size_t i;
+
+	if (process->helper || (process->rank < 0 && c->members.count))
+		return false;
+	json_array_foreach(json_object_get(earlier, "processes"), i, other) {
+		const json_t *rank = json_object_get(other, "rank");
+
+		if ((rank ? json_integer_value(rank) : -1) == process->rank &&
+		    json_integer_value(json_object_get(other, "pid")) != process->pid)
+			return true;
+	}
+	return false;
+}
+
 void machine__enter(struct machine *m, struct request *r, const struct candidate *process,
 		    uint64_t time_ns)
 {
-	struct capture *c = open_for_process(m, r), *holder;
+	struct capture *c = open_for_process(m, r);
 	struct member *member;
 
 	if (!c || capture_state__is_final(c->state))
 		return;
-	holder = holder_of(m, c, process->pid, time_ns);
-	if (holder)
-		preempt(holder, c, process->pid, time_ns);
+	preempt(m, c, process->pid, time_ns);
 	member = capture__member(c, process->pid);
-	if (!member)
-		member = capture__add(c, process);
+	if (!member || member->exited) {
+		if (has_had_rank(m, c, process))
+			capture__warn(c,
+				      "an earlier process used the same run_id in this job, so the "
+				      "trace has both; give each run its own job name or run_id");
+		member = add_member(c, process);
+	}
 	if (!member)
 		return;
 	member->leads = true;
+	member->handed_over = false;
 	member->start_ns = MIN(member->start_ns, time_ns);
 	member->end_ns = c->end_ns = NEVER;
 	c->closed = false;
@@ -437,11 +490,19 @@ void machine__leave(struct machine *m, const char *id, uint32_t pid, uint64_t ti
 	m->next_turn_ns = 0;
 }
 
-static uint64_t settle_ns(const struct capture *c)
+/* A process waits for its trace, and must not have to wait for the ranks beside it. */
+static void hand_over_early(struct machine *m, struct capture *c)
 {
-	bool own = c->origin == ORIGIN_PROCESS && request__wants_operators(c->request);
+	vector__each(member, &c->members) {
+		uint64_t over_ns = m->now_ns - MIN(m->now_ns, member->end_ns);
 
-	return own ? OWN_OPERATORS_NS : SETTLE_NS;
+		if (member->handed_over || over_ns < TOGETHER_NS ||
+		    !m->ops->hand_over(m->context, c, member,
+				       over_ns >= request__settle_ns(c->request)))
+			continue;
+		member->handed_over = c->changed = true;
+		member->chunks = c->chunks;
+	}
 }
 
 static void take_turn(struct machine *m, struct capture *c, bool stopping)
@@ -450,19 +511,19 @@ static void take_turn(struct machine *m, struct capture *c, bool stopping)
 
 	if (!c->planned || r->process || r->command)
 		recruit_all(m, c);
-	if (!capture_state__is_final(c->state))
-		capture__advance(c, m->now_ns);
-	if (c->planned && !capture_state__is_final(c->state) &&
-	    (c->assigned || !request__samples_nodes(r)))
+	advance(m, c);
+	if (runs_here(c))
 		m->ops->record(m->context, c);
 	/* Recording may have brought the step that starts or ends it. */
-	if (!capture_state__is_final(c->state))
-		capture__advance(c, m->now_ns);
+	advance(m, c);
 	switch_detail(m, c);
+	if (c->state == CAPTURE_RECORDING && c->end_ns == NEVER && c->origin == ORIGIN_PROCESS)
+		hand_over_early(m, c);
 	if (c->state != CAPTURE_RECORDING || c->end_ns == NEVER)
 		return;
 	if ((stopping || r->type == REQUEST_STACKS || m->now_ns >= c->end_ns + CAPTURE_LAG_NS) &&
-	    m->ops->finish(m->context, c, stopping || m->now_ns >= c->end_ns + settle_ns(c))) {
+	    m->ops->finish(m->context, c,
+			   stopping || m->now_ns >= c->end_ns + request__settle_ns(r))) {
 		if (!capture_state__is_final(c->state))
 			c->state = CAPTURE_DONE;
 		c->changed = true;

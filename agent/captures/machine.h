@@ -25,6 +25,9 @@ struct machine_ops {
 	void (*remember)(void *context, const json_t *memory);
 	/* A `mode` request for this node. Returns the status that answers it. */
 	json_t *(*set_mode)(void *context, const struct request *request);
+	/* As `finish`, for one member that has stopped while others record on. */
+	bool (*hand_over)(void *context, struct capture *capture, struct member *member,
+			  bool force);
 };
 
 struct machine;

@@ -7,9 +7,11 @@ static void list_members(const struct capture *c, bool ranks, json_t *list)
 		    json_array_size(list) >= STATUS_MAX_PROCESSES)
 			continue;
 		json_array_append_new(
-			list, json_pack("{s:I, s:s, s:o*, s:o*}", "pid", (json_int_t)m->pid, "job",
-					m->job, "rank", ranks ? json_integer(m->rank) : NULL,
-					"step", m->step != NO_STEP ? json_integer(m->step) : NULL));
+			list,
+			json_pack("{s:I, s:s, s:o*, s:o*, s:o*}", "pid", (json_int_t)m->pid, "job",
+				  m->job, "rank", ranks ? json_integer(m->rank) : NULL, "step",
+				  m->step != NO_STEP ? json_integer(m->step) : NULL, "chunks",
+				  m->handed_over ? json_integer((json_int_t)m->chunks) : NULL));
 	}
 }
 

@@ -242,7 +242,7 @@ void session__offer(struct session *s, const struct event *event)
 {
 	struct member *m = member_of(s, event);
 
-	if (m && m->caught_up)
+	if (m && m->caught_up && !m->handed_over)
 		take(s, m, event);
 }
 
@@ -332,6 +332,55 @@ void session__take_turn(struct session *s, const struct history *history, uint64
 			recording__flush(s->recording, MIN(now_ns, s->capture->end_ns));
 		s->flush_ns = now_ns + FLUSH_NS;
 	}
+	update_size(s);
+}
+
+/* An idle rank is still part of the trace. The node's other idle processes would only clutter it.
+ */
+static bool is_listed(const struct capture *c, const struct member *m)
+{
+	const struct request *r = c->request;
+
+	return m->leads || (m->rank >= 0 && !m->helper) || r->pids || r->process || r->command ||
+	       c->members.count == 1;
+}
+
+void session__close_member(struct session *s, struct member *m, const struct subject *subject)
+{
+	const struct capture *c = s->capture;
+	struct event event = { .kind = WIRE__KIND__KIND_MEMBER,
+			       .thread =
+				       pool__thread(s->pool, subject, subject->pid, subject->name),
+			       .start_ns = c->start_ns,
+			       .number = c->origin == ORIGIN_PROCESS };
+
+	if (event.thread && is_listed(c, m) && is_asked_for(s, &event))
+		keep(s, &event);
+}
+
+void session__hand_over(struct session *s, struct member *m)
+{
+	uint64_t horizon_ns = s->horizon_ns;
+	size_t left = 0;
+
+	s->horizon_ns = NEVER;
+	vector__each(event, &s->waiting) {
+		if (member_of(s, event) != m) {
+			s->waiting.items[left++] = *event;
+			continue;
+		}
+		if (is_timeless(s, event))
+			keep(s, event);
+		else
+			decide(s, m, event);
+		event__drop(event);
+	}
+	s->waiting.count = left;
+	s->horizon_ns = horizon_ns;
+	if (!s->recording)
+		return;
+	pass_on_losses(s);
+	recording__flush(s->recording, horizon_ns + CAPTURE_LAG_NS);
 	update_size(s);
 }
 

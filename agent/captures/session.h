@@ -24,4 +24,10 @@ void session__take_turn(struct session *session, const struct history *history, 
 /* Sends the last chunks, with the capture's pauses, metadata and warnings. */
 void session__finish(struct session *session);
 
+/* Makes sure that the trace lists the member, whose last events have been offered. */
+void session__close_member(struct session *session, struct member *member,
+			   const struct subject *subject);
+/* Sends all that there is of a member whose share is over, while the capture goes on. */
+void session__hand_over(struct session *session, struct member *member);
+
 #endif

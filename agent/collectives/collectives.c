@@ -146,7 +146,7 @@ static bool settle(void *context UNUSED, struct process *process, struct capture
 	const struct follower *follower = process->slots[PROCESS_SLOT_COLLECTIVES];
 
 	return !follower || !capture__is_exclusive(capture) ||
-	       follower__is_settled(follower, capture->end_ns);
+	       follower__is_settled(follower, capture__end_of(capture, process->pid));
 }
 
 static int start(void *context)

@@ -101,36 +101,54 @@ static void record(void *context, struct capture *c)
 	session__take_turn(c->session, ctl->history, ctl->now_ns);
 }
 
-static void close_capture(struct control *ctl, struct capture *c)
+static bool settle_member(struct control *ctl, struct capture *c, const struct member *member,
+			  bool force)
 {
-	vector__each(member, &c->members) {
-		struct process *process = process_of(ctl, member);
+	struct process *process = member->handed_over ? NULL : process_of(ctl, member);
+	bool settled = true;
 
-		vector__each(source, &ctl->sources)
-			if (process && c->request->type == REQUEST_START && source->close)
-				source->close(source->context, process, c);
+	vector__each(source, &ctl->sources) {
+		if (process && c->request->type == REQUEST_STACKS && source->dump)
+			settled &= source->dump(source->context, process, c, force);
+		if (process && c->request->type == REQUEST_START && source->settle)
+			settled &= source->settle(source->context, process, c, force);
 	}
-	session__finish(c->session);
+	return settled || force;
+}
+
+static void close_member(struct control *ctl, struct capture *c, struct member *member)
+{
+	struct process *process = member->handed_over ? NULL : process_of(ctl, member);
+
+	if (!process || c->request->type != REQUEST_START)
+		return;
+	vector__each(source, &ctl->sources)
+		if (source->close)
+			source->close(source->context, process, c);
+	session__close_member(c->session, member, process->subject);
 }
 
 static bool finish(void *context, struct capture *c, bool force)
 {
-	struct control *ctl = context;
 	bool settled = true;
 
-	vector__each(member, &c->members) {
-		struct process *process = process_of(ctl, member);
+	vector__each(member, &c->members)
+		settled &= settle_member(context, c, member, force);
+	if (!settled)
+		return false;
+	vector__each(member, &c->members)
+		close_member(context, c, member);
+	session__finish(c->session);
+	return true;
+}
 
-		vector__each(source, &ctl->sources) {
-			if (process && c->request->type == REQUEST_STACKS && source->dump)
-				settled &= source->dump(source->context, process, c, force);
-			if (process && c->request->type == REQUEST_START && source->settle)
-				settled &= source->settle(source->context, process, c, force);
-		}
-	}
-	if (settled || force)
-		close_capture(ctl, c);
-	return settled || force;
+static bool hand_over(void *context, struct capture *c, struct member *member, bool force)
+{
+	if (!settle_member(context, c, member, force))
+		return false;
+	close_member(context, c, member);
+	session__hand_over(c->session, member);
+	return true;
 }
 
 static void release(void *context, struct capture *c)
@@ -312,8 +330,9 @@ static void stop(void *context)
 int control__new(const struct pipeline_parts *parts, const struct control_options *options,
 		 struct control **out)
 {
-	static const struct machine_ops ops = { next_candidate, collect, record,   finish,
-						release,        report,  remember, set_mode };
+	static const struct machine_ops ops = { next_candidate, collect,  record,
+						finish,         release,  report,
+						remember,       set_mode, hand_over };
 	struct control *ctl = calloc(1, sizeof(*ctl));
 	int err = -ENOMEM;
 

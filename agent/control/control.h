@@ -14,9 +14,9 @@ struct capture_source {
 	/* Collect what capture->request asks of the process. NULL: go back to the usual. */
 	void (*collect)(void *context, struct process *process, const struct capture *capture);
 	/*
-	 * The capture is over. Give the recorder what is still open or on its way, such as a wait
-	 * that goes on. Returning false asks for a later call, which `force` refuses. It may be
-	 * called again after it has returned true, while other modules or processes hold out.
+	 * The process's share is over. Give the recorder what is still open or on its way, such as
+	 * a wait that goes on. Returning false asks for a later call, which `force` refuses. It may
+	 * be called again after it has returned true, while other modules or processes hold out.
 	 */
 	bool (*settle)(void *context, struct process *process, struct capture *capture, bool force);
 	/* Give the recorder a KIND_THREAD event for each of the process's threads. As `settle`. */
@@ -24,7 +24,8 @@ struct capture_source {
 	/* Obeys a `mode` request. Returns the status that answers it. */
 	json_t *(*set_mode)(void *context, const struct request *request);
 	void *context;
-	/* Called once, after every source has settled and just before the recording ends. */
+	/* Called once, after every source has settled and just before the process's share is sent.
+	 */
 	void (*close)(void *context, struct process *process, struct capture *capture);
 };
 

@@ -44,11 +44,15 @@ static bool is_letter_or_digit(char c)
  */
 static void name_run(struct own_run *run, const char *run_id)
 {
-	uint64_t hash = marks__hash(run->id_hash, secure_getenv("LOCKSTEP_RUN"));
+	/* Equal on all ranks, and often different between two runs of a job. */
+	static const char *const variables[] = { "LOCKSTEP_RUN", "TORCHELASTIC_RESTART_COUNT",
+						 "SLURM_JOB_ID", "SLURM_RESTART_COUNT" };
+	uint64_t hash = run->id_hash;
 	char slug[SLUG_BYTES + 1];
 	size_t length = 0;
 
-	hash = marks__hash(hash, secure_getenv("TORCHELASTIC_RESTART_COUNT"));
+	for (size_t i = 0; i < sizeof(variables) / sizeof(*variables); i++)
+		hash = marks__hash(hash, secure_getenv(variables[i]));
 	for (; run_id && *run_id && length < SLUG_BYTES; run_id++) {
 		if (is_letter_or_digit(*run_id))
 			slug[length++] = *run_id;

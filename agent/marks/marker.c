@@ -30,8 +30,9 @@ static void tell_identity(struct marker *m)
 }
 
 /* The package runs torch.profiler by itself in the captures that it starts. */
-static void tell_options(struct marker *m, const struct capture *c)
+void marker__tell_options(struct marker *m)
 {
+	const struct capture *c = control__capture_of(m->process);
 	uint32_t options = c && c->origin == ORIGIN_REQUEST ? package_options(c->request) : 0;
 	int64_t first = 0, end = MARKS_NO_STEP;
 
@@ -47,14 +48,22 @@ static void tell_options(struct marker *m, const struct capture *c)
 	ring_reader__control(m->ring, MARKS_CONTROL_OPTIONS, options);
 }
 
-void marker__brief(struct marker *m, uint64_t now_ns)
+/* The machine's clock may be behind a start or stop that the process has just made. */
+static bool is_recorded(const struct marker *m)
 {
 	const struct capture *c = control__capture_of(m->process);
 
+	if (c && c->origin == ORIGIN_PROCESS)
+		return !strcmp(c->request->id, m->capture_id);
+	return c && c->state == CAPTURE_RECORDING;
+}
+
+void marker__brief(struct marker *m, uint64_t now_ns)
+{
 	if (m->subject != m->process->subject)
 		tell_identity(m);
-	tell_options(m, c);
-	ring_reader__control(m->ring, MARKS_CONTROL_RECORDING, c && c->state == CAPTURE_RECORDING);
+	marker__tell_options(m);
+	ring_reader__control(m->ring, MARKS_CONTROL_RECORDING, is_recorded(m));
 	ring_reader__control(m->ring, MARKS_CONTROL_HEARD, m->heard);
 	ring_reader__lease(m->ring, now_ns + LEASE_NS);
 }

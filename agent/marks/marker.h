@@ -20,8 +20,13 @@ struct marker {
 	struct marker *prev, *next;
 };
 
-/* Tells the library who it is and what its capture wants, and renews the lease. */
+/*
+ * Tells the library who it is, what its capture wants and whether it is recorded, and renews the
+ * lease. The control must have had a whole turn since the last marker__obey().
+ */
 void marker__brief(struct marker *marker, uint64_t now_ns);
+/* Tells it only what its capture wants. This may be called at any time. */
+void marker__tell_options(struct marker *marker);
 /* Passes on the starts and stops that the feed has read. */
 void marker__obey(struct marker *marker, struct control *control);
 

@@ -214,7 +214,7 @@ static void collect(void *context UNUSED, struct process *process, const struct 
 	struct marker *m = marker_of(process);
 
 	if (m)
-		marker__brief(m, clock__monotonic_ns());
+		marker__tell_options(m);
 }
 
 static bool settle(void *context UNUSED, struct process *process, struct capture *c,

@@ -140,18 +140,18 @@ static void collect(void *context, struct process *process, const struct capture
 static bool settle(void *context, struct process *process, struct capture *capture, bool force)
 {
 	struct waits *waits = context;
-	uint64_t now_ns = clock__monotonic_ns();
+	uint64_t now_ns = clock__monotonic_ns(), end_ns = capture__end_of(capture, process->pid);
 
 	if (!capture->request->offcpu || waits->stopped)
 		return true;
-	if (waits->settled_ns < capture->end_ns && !waits->settled_this_turn) {
+	if (waits->settled_ns < end_ns && !waits->settled_this_turn) {
 		open_waits__claim(waits->open, UINT64_MAX);
 		waits->settled_ns = now_ns;
 		waits->settled_this_turn = true;
 	}
 	if (waits->settled_this_turn && !force)
 		return false;
-	open_waits__outline(waits->open, process, MIN(capture->end_ns, waits->settled_ns));
+	open_waits__outline(waits->open, process, MIN(end_ns, waits->settled_ns));
 	return true;
 }
 

@@ -187,6 +187,9 @@ static int add_event(struct timeline *timeline, struct timeline_process *process
 		return add_transfer(timeline, process, event);
 	case WIRE__KIND__KIND_METADATA:
 		return add_metadata(timeline, process, event);
+	case WIRE__KIND__KIND_MEMBER:
+		process->complete |= event->number != 0;
+		return 0;
 	case WIRE__KIND__KIND_WARNING:
 		return table__get(&timeline->warnings, name, strlen(name)) ? 0 : -ENOMEM;
 	case WIRE__KIND__KIND_GAUGE:

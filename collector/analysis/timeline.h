@@ -26,6 +26,7 @@ struct timeline_process {
 	uint32_t pid, world_size;
 	int32_t rank;
 	bool helper;
+	bool complete;      /* its share has arrived, whatever else is still being recorded */
 	uint32_t trace_pid; /* its own pid unless another process or a device has that */
 
 	struct correlations launched, executed;

@@ -26,15 +26,28 @@ struct coordinator {
 	bool has_news;
 };
 
+/* One that was sent past the collector may get no answer. Bad ones are for the agents to refuse. */
+static int take_request(struct store *store, const struct ingest_message *message, uint64_t now_ns)
+{
+	struct request_error error;
+	struct request *r =
+		request__parse(message->data, message->bytes, message->sent_ns ?: now_ns, &error);
+	int err = 0;
+
+	if (r && (r->type == REQUEST_START || r->type == REQUEST_STACKS) && r->expires_ns > now_ns)
+		err = dossier__create(store, r->id, r, true, now_ns);
+	request__free(r);
+	return err == -EEXIST ? 0 : err;
+}
+
 static int take_json(void *context, struct store *store, const struct ingest_message *message,
 		     const char **reason)
 {
 	struct coordinator *c = context;
 	uint64_t now_ns = clock__unix_ns();
 
-	/* Statuses carry their request, as the agents understood it. */
-	if (message->topic != TOPIC_STATUS)
-		return 0;
+	if (message->topic == TOPIC_CONTROL)
+		return take_request(store, message, now_ns);
 	c->listening_ns = MIN(c->listening_ns, now_ns);
 	c->has_news = true;
 	return statuses__take(store, message->data, message->bytes, now_ns, reason);

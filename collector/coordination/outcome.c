@@ -22,9 +22,10 @@ static json_t *describe_node(const struct answer *a)
 					      "gpu",       "start",  "end",         "first_step",
 					      "processes", "events", "chunks",      "bytes",
 					      "warnings" };
-	json_t *node = json_pack("{ss ss sb}", "node", a->node, "state",
-				 a->status ? field__text(a->status, "state") : "no_answer",
-				 "stored", answer__is_settled(a));
+	json_t *node =
+		json_pack("{ss ss sb sI}", "node", a->node, "state",
+			  a->status ? field__text(a->status, "state") : "no_answer", "stored",
+			  answer__is_settled(a), "stored_chunks", (json_int_t)a->stored_chunks);
 
 	for (size_t i = 0; i < ARRAY_SIZE(copied); i++)
 		if (json_object_get(a->status, copied[i]))

@@ -10,8 +10,6 @@
 #define BYSTANDER_SHARE 5
 /* Agents stop waiting for an assignment, so it cannot wait long for a silent node. */
 #define ASSIGN_PATIENCE_NS (REQUEST_ASSIGN_NS * 3 / 4)
-/* How long past its end an agent may keep a capture open for late events. */
-#define SETTLE_NS (6 * NS_PER_S)
 /* A start a day ahead, an hour's wait for a step, and the longest length. */
 #define LONGEST_SILENCE_NS (86400 * NS_PER_S + 2 * REQUEST_MAX_DURATION_NS)
 #define MAX_STEP (1LL << 47)
@@ -143,7 +141,9 @@ static uint64_t due_ns(const struct dossier *d, const struct answer *a)
 		return 0;
 	if (!field__is(a->status, "origin", "agent"))
 		due = MIN(due, a->answered_ns + LONGEST_SILENCE_NS);
-	return end_ns && d->requested ? MIN(due, end_ns + SETTLE_NS) : due;
+	if (!end_ns || !d->requested || !d->request)
+		return due;
+	return MIN(due, end_ns + request__settle_ns(d->request) + NS_PER_S);
 }
 
 static bool is_awaited(const struct dossier *d, const struct answer *a, bool nodes_known,

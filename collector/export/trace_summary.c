@@ -69,19 +69,30 @@ static int add_breach(json_t *summary, const char *kind, const char *node, int32
 					       "message", message));
 }
 
-static int check_sender(json_t *summary, const struct timeline_sender *sender)
+/* One rank's trace lacks nothing just because other ranks record on. */
+static bool is_one_complete_rank(const struct timeline *timeline)
 {
+	table__each(struct timeline_process, process, &timeline->processes)
+		if (!process->complete)
+			return false;
+	return timeline->rank >= 0;
+}
+
+static int check_sender(json_t *summary, const struct timeline *timeline,
+			const struct timeline_sender *sender)
+{
+	bool unfinished = !sender->finished && !is_one_complete_rank(timeline);
 	uint64_t expected = sender->highest_chunk + 1;
 	uint64_t missing = expected - MIN(sender->chunks, expected);
 	int failed = 0;
 
-	if (missing || !sender->finished)
+	if (missing || unfinished)
 		failed = json_object_set_new(summary, "partial", json_true());
 	failed |= add_breach(summary, "missing_chunks", sender->node, -1, missing,
 			     json_sprintf("%" PRIu64 " of %" PRIu64
 					  " chunks from node %s are missing",
 					  missing, expected, sender->node));
-	return failed | add_breach(summary, "unfinished", sender->node, -1, !sender->finished,
+	return failed | add_breach(summary, "unfinished", sender->node, -1, unfinished,
 				   json_sprintf("the last chunk from node %s has not arrived: the "
 						"capture is still running, or its agent stopped",
 						sender->node));
@@ -158,7 +169,7 @@ json_t *trace_summary__build(const struct timeline *timeline, const struct store
 				     gap->last_sequence - gap->first_sequence + 1,
 				     json_string(wording__gap(gap).text));
 	table__each(struct timeline_sender, sender, &timeline->senders)
-		failed |= check_sender(summary, sender);
+		failed |= check_sender(summary, timeline, sender);
 	table__each(struct timeline_process, process, &timeline->processes) {
 		failed |= add_process(summary, timeline, process);
 		failed |= check_process(summary, process);

@@ -17,6 +17,7 @@ struct ingest_message {
 	const char *origin; /* its place in the source, the same in a replay */
 	const void *data;
 	size_t bytes;
+	uint64_t sent_ns; /* Unix time, or 0 if the source does not know */
 };
 
 struct ingest {

@@ -144,7 +144,9 @@ static int take(struct kafka_source *s, const rd_kafka_message_t *record)
 {
 	const char *name = rd_kafka_topic_name(record->rkt);
 	char origin[KAFKA_TOPIC_BYTES + 64];
-	struct ingest_message message = { TOPIC_PROFILES, origin, record->payload, record->len };
+	int64_t sent_ms = rd_kafka_message_timestamp(record, NULL);
+	struct ingest_message message = { TOPIC_PROFILES, origin, record->payload, record->len,
+					  sent_ms > 0 ? (uint64_t)sent_ms * NS_PER_MS : 0 };
 
 	for (int topic = 0; topic < TOPIC_COUNT; topic++)
 		if (!strcmp(name, s->topics[topic]))

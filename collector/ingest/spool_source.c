@@ -43,7 +43,8 @@ static int take_entries(struct spool_source *s, struct spool_entry *entry)
 	size_t bytes = 0;
 
 	for (int count = 1;; count++) {
-		struct ingest_message message = { entry->topic, origin, entry->data, entry->bytes };
+		struct ingest_message message = { entry->topic, origin, entry->data, entry->bytes,
+						  0 };
 		int result;
 
 		s->end = entry->end;

@@ -155,7 +155,7 @@ class TestDdp:
         done = cluster.lab.cli("capture", *arguments, "--per-rank", "-o", "three")
         capture, *files = done.stdout.split()
         assert files == [f"three_rank{rank}.trace.json.gz" for rank in RANKS]
-        state = cluster.get("capture", id=capture)
+        state, _ = cluster.capture("--id", capture)
         assert (state["state"], state["warnings"]) == ("done", [])
         [first] = {node["first_step"] for node in state["nodes"]}
         job.wait_for_steps(first + 4)
@@ -248,6 +248,12 @@ def test_missed_targets_are_named(cluster):
     assert f"missed pid {os.getpid()}: no agent has" in log
 
 
+def test_a_rank_without_events_is_still_in_the_trace(cluster):
+    cluster.capture("--job", "tick", "--duration", "1ms", "--no-cpu", "--no-offcpu", "-o", "i.json")
+    trace = Trace.load(cluster.lab.dir / "i.json")
+    assert (ranks_of(trace), trace.document["lockstep"]["absent_ranks"]) == ({0, 1}, [])
+
+
 def test_the_past_has_cpu_samples(cluster):
     def sampled_ranks():
         state, _ = cluster.capture("--job", "tick", "--ago", "5s")
@@ -314,7 +320,6 @@ def test_a_sample_takes_nodes_of_its_kind(cluster, kind, node):
     arguments = ["--job", "tick", "--wait-for-target", "60s", "--duration", "50ms"]
     state, _ = cluster.capture(kind, 1, "--metadata", "why=a=b,c", *arguments)
     assert (state["state"], [each["node"] for each in state["nodes"]]) == ("done", [node])
-    # The metadata puts a process in the trace even if it was idle throughout.
     trace = cluster.lab.trace("tick", capture=state["id"])
     assert (ranks_of(trace), trace.document["why"]) == ({NODES.index(node)}, "a=b,c")
 
@@ -355,6 +360,9 @@ def test_restarts_and_a_dead_node(lab, kafka):
     lab.cli("stop", "lame")
     cluster.wait_for("lame", lambda state: state["state"] == "done")
     assert cluster.get("capture", id="finished") == finished
+    cluster.send({"version": 1, "id": "unheard", "nodes": ["b"], "expires": time.time() + 3600})
+    unheard = cluster.wait_for("unheard", lambda state: state["state"] == "failed")
+    assert [(miss["node"], miss["code"]) for miss in unheard["missed"]] == [("b", "no_answer")]
 
     lab.cli("capture", "--id", "dead", "--job", "tick", "--duration", "50ms", expect=None)
     cluster.wait_for("dead", lambda s: s["state"] == "partial" and s["nodes"][0]["stored"])

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from harness import BIN, BUILD, PYTHON, WORKLOADS, Trace
+from harness import BIN, BUILD, PATIENCE_S, PYTHON, WORKLOADS, Trace, wait_until
 from harness.marks import PACKAGE, WITH_PACKAGE, action_calls, action_table, annotations
 from test_processes import paused
 
@@ -52,6 +52,14 @@ def test_samples_belong_to_the_innermost_action_of_their_thread(actions, functio
     tagged = actions.profile("actions", action=action).under("burn")
     assert tagged
     assert tagged == actions.profile("actions").under(function, "burn")
+
+
+def test_waits_belong_to_actions_too(actions):
+    tagged = actions.profile("actions", type="offcpu", action="waiting").under("doze")
+    assert tagged
+    # Each line is rounded to whole microseconds.
+    whole = actions.profile("actions", type="offcpu").under("doze")
+    assert tagged.total == pytest.approx(whole.total, abs=100)
 
 
 def test_an_action_does_not_tag_other_threads(actions):
@@ -163,6 +171,29 @@ def test_ranks_share_a_capture_and_jobs_do_not(lab):
     [a], [b] = (job_named(lab, name)["captures"] for name in "ab")
     assert a["id"] != b["id"]
     assert annotations(lab.trace("a")) == ["a 0", "a 1", "a 2"]
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_a_rank_gets_its_whole_trace_while_another_records_on(lab, kafka, nodes):
+    collector = lab.collector(broker=kafka, answer_timeout=PATIENCE_S)
+    groups = [lab.cgroup() for _ in range(nodes)]
+    for number, group in enumerate(groups):
+        lab.agent(cgroup=group, node=f"n{number}", broker=kafka)
+    env = WITH_PACKAGE | {"LOCKSTEP_JOB": "a", "WORLD_SIZE": 2, "LOCKSTEP_COLLECTOR": collector.url}
+    late = lab.spawn(*MARKED, "records_on", cgroup=groups[-1], env=env | {"RANK": 1})
+    late.wait_for_output("paused")
+    wait_until(
+        lambda: b'"origin":"process"' in collector.get("/api/v1/captures").replace(b" ", b"")
+    )
+    early = lab.run(*MARKED, "rank", "a.json", cgroup=groups[0], env=env | {"RANK": 0})
+    trace = Trace.load(result(early))
+    assert (annotations(trace), early.stderr) == (["a 0"], "")
+    assert not trace.document["lockstep"]["partial"]
+
+    late.send()
+    late.wait()
+    lab.cli("capture", "--id", trace.document["lockstep"]["capture"], "--wait")
+    wait_until(lambda: annotations(lab.trace("a")) == ["a 0", "late"], "the actions of both ranks")
 
 
 @pytest.mark.parametrize("cause", ["no collector is known", "no collector runs", "Not a directory"])

@@ -23,7 +23,7 @@ def run(module_lab):
     program = lab.spawn(PYTHON, WORKLOADS / "marked_torch.py", cgroup=group, env=env)
     program.wait_for_output("^training")
     shapes = ["capture", "--record-shapes", "--wait"]
-    lab.cli(*shapes, "--job", "torch", "--id", "asked", "--steps", 3, "--warmup-steps", 20)
+    lab.cli(*shapes, "--job", "torch", "--id", "asked", "--steps", 3, "--warmup-steps", 50)
     lab.cli(*shapes, "--job", "plain", "--duration", "100ms")
     program.send()
     steps = int(program.wait().wait_for_output(r"^steps (\d+)")[1])

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness import BUILD, PYTHON, WORKLOADS, wait_until
+from harness import BUILD, PATIENCE_S, PYTHON, WORKLOADS, wait_until
 from harness.traces import Trace
 
 FINISHED = r"its files are in (.*)"
@@ -21,7 +21,7 @@ class Job:
         self.lab = lab
         self.gate = lab.dir / "gate"
         cgroup = lab.cgroup()
-        self.collector = lab.collector()
+        self.collector = lab.collector(answer_timeout=PATIENCE_S)
         lab.agent(cgroup=cgroup, job="train")
         env = {"LOCKSTEP_LIBRARY": BUILD / "lib/liblockstep.so", "WORLD_SIZE": 2}
         argv = [PYTHON, WORKLOADS / "gated_steps.py", self.gate]
@@ -188,7 +188,7 @@ def test_a_kineto_file_counts_steps_and_names_the_output(job, tmp_path):
 def test_a_kineto_file_falls_back_to_its_duration(lab):
     cgroup = lab.cgroup()
     lab.spawn("sh", "-c", "while :; do :; done", cgroup=cgroup)
-    collector = lab.collector()
+    collector = lab.collector(answer_timeout=PATIENCE_S)
     lab.agent(cgroup=cgroup, job="plain")
     wait_until(lambda: b'"plain"' in collector.get("/api/v1/nodes"), "the job in a heartbeat")
     (lab.dir / "k").write_text(

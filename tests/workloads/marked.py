@@ -34,6 +34,10 @@ def untagged():
     burn(0.004)
 
 
+def doze():
+    time.sleep(0.2)
+
+
 @lockstep.action("awaited")
 async def nap():
     await asyncio.sleep(0.02)
@@ -74,6 +78,7 @@ def actions():
         other = threading.Thread(target=lambda: [untagged() for _ in range(50)])
         other.start()
         other.join()
+        doze()
     with lockstep.action("forking"):
         if not (child := os.fork()):
             lockstep.action("in the child").start()
@@ -140,6 +145,13 @@ def rank(template):
     with lockstep.action(f"{os.environ['LOCKSTEP_JOB']} {os.environ['RANK']}"):
         pass
     return lockstep.stop()
+
+
+def records_on():
+    wait_for_agent()
+    lockstep.start(None, "shared")
+    with lockstep.action("late"):
+        pause()
 
 
 def never_stops(path):

@@ -102,6 +102,25 @@ static void a_preempted_capture_is_closed_and_kept(void **state UNUSED)
 	assert_int_equal(samples("b", 10), 100);
 }
 
+static void a_request_that_does_not_run_preempts_nothing(void **state UNUSED)
+{
+	world__send("'id':'a','job':'ray','until_stopped':true");
+	world__send("'id':'stepless','job':'ray','steps':1,'preempt':true");
+	world__send("'id':'unchosen','job':'ray','cpu_nodes':1,'preempt':true");
+	world__run(NS_PER_S);
+	world__send("'type':'assign','id':'unchosen','nodes':['n2']");
+	world__send("'id':'chosen','job':'ray','cpu_nodes':1,'preempt':true");
+	world__run(NS_PER_S);
+	assert_refused("stepless", STATUS_NO_STEPS);
+	assert_refused("unchosen", STATUS_NOT_CHOSEN);
+	assert_state("a", "recording");
+	world__send("'type':'assign','id':'chosen','nodes':['n1']");
+	world__run(3 * NS_PER_S);
+	assert_contains(world__text("a", "warnings"), "chosen pre-empted it");
+	assert_int_equal(samples("a", 20), 200);
+	assert_int_equal(samples("chosen", 20), 200);
+}
+
 static void enter(size_t process)
 {
 	static const char text[] =
@@ -128,6 +147,23 @@ static void processes_share_their_own_capture_and_preempt(void **state UNUSED)
 	assert_contains(world__text("a", "warnings"), "own pre-empted it");
 	assert_int_equal(world.sent.batches.items[world.sent.batches.count - 1]->timeline->chunk,
 			 1);
+}
+
+static void a_rank_that_uses_an_id_of_an_earlier_run_is_warned(void **state UNUSED)
+{
+	static const size_t order[] = { 0, 1, 1 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(order); i++) {
+		struct candidate *process = &world.processes.items[order[i]];
+
+		assert_string_equal(world__text("own", "warnings"), "");
+		process->pid += 100;
+		enter(order[i]);
+		world__run(NS_PER_S);
+		machine__leave(world.machine, "own", process->pid, world.now_ns);
+		world__run(NS_PER_S);
+	}
+	assert_contains(world__text("own", "warnings"), "an earlier process used the same run_id");
 }
 
 static void a_restart_runs_nothing_twice_and_nothing_expired(void **state UNUSED)
@@ -187,6 +223,8 @@ int main(void)
 		TEST(a_stop_with_another_id_is_ignored),
 		TEST(a_busy_or_scheduled_target_is_refused),
 		TEST(a_preempted_capture_is_closed_and_kept),
+		TEST(a_request_that_does_not_run_preempts_nothing),
+		TEST(a_rank_that_uses_an_id_of_an_earlier_run_is_warned),
 		TEST(processes_share_their_own_capture_and_preempt),
 		TEST(a_restart_runs_nothing_twice_and_nothing_expired),
 		TEST(bad_requests_are_refused_with_the_cause),

@@ -34,6 +34,13 @@ static bool finish(void *context UNUSED, struct capture *c, bool force UNUSED)
 	return true;
 }
 
+static bool hand_over(void *context UNUSED, struct capture *c, struct member *member,
+		      bool force UNUSED)
+{
+	session__hand_over(c->session, member);
+	return true;
+}
+
 static void release(void *context UNUSED, struct capture *c)
 {
 	session__free(c->session);
@@ -52,8 +59,8 @@ static void remember(void *context UNUSED, const json_t *memory)
 
 void world__restart(void)
 {
-	static const struct machine_ops ops = { next_candidate, collect, record,   finish,
-						release,        report,  remember, NULL };
+	static const struct machine_ops ops = { next_candidate, collect,  record, finish,   release,
+						report,         remember, NULL,   hand_over };
 	json_t *memory = json_incref(world.memory);
 
 	machine__free(world.machine);

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import shutil
 import time
@@ -21,11 +22,12 @@ def _status_time(unix_ns: int) -> str:
 
 def _is_stored(nodes: list[dict[str, Any]], seen: View, stopped_ns: int) -> bool:
     for node in nodes:
-        members = [(one.get("pid"), one.get("rank", -1)) for one in node.get("processes", ())]
-        if (seen.pid, seen.rank) in members:
+        members = {(one.get("pid"), one.get("rank", -1)): one for one in node.get("processes", ())}
+        if own := members.get((seen.pid, seen.rank)):
             if node["state"] in ("refused", "failed") and not node.get("chunks"):
                 raise CollectorError(f"the capture failed: {node.get('reason')}")
-            return bool(node["stored"])
+            # While other ranks record on, `chunks` says how many hold this one's share.
+            return bool(node["stored"] or own.get("chunks", math.inf) <= node["stored_chunks"])
     # A node lists only those who joined since the capture last closed there. Without us, that was
     # either before we came, or after we left.
     return all(node["stored"] for node in nodes) and any(
@@ -55,7 +57,7 @@ def save_trace(seen: View, stopped_ns: int, path: str) -> None:
     def open_trace() -> IO[bytes]:
         capture = collector.read_json("capture", id=seen.capture_id)
         if not _is_stored(capture["nodes"], seen, stopped_ns):
-            raise NotFound("the capture is still open; has every rank on this node stopped it?")
+            raise NotFound("the collector does not have all of it yet")
         if not capture["jobs"]:
             raise NotFound("the capture is empty")
         return collector.open(
