@@ -2,6 +2,7 @@
 
 import os
 import time
+from itertools import pairwise
 
 from meters import bpf_maps_mb, cpu_ns, overhead, resident_mb, show, sleep_to_boundary
 
@@ -27,7 +28,7 @@ def sample(lab):
     row, costs = overhead(lab, "train")
     bpf_us = costs["sources"]["sampling"]["all_threads_ns"] / row["samples"] / 1000
     agent_us = []
-    for (start, before), (end, after) in zip(readings, readings[1:], strict=False):
+    for (start, before), (end, after) in pairwise(readings):
         samples = lab.profile("train", "--from", start + 1, "--to", end - 1).total
         agent_us.append((after - before) / samples / 1000)
     show("Warm sample: BPF", [bpf_us], "µs")

@@ -5,9 +5,9 @@ import time
 from collections import Counter
 
 from meters import overhead, resident_mb, show
-from replay import read_launches
 
 from harness import BUILD, PYTHON, ROOT, recorded_trace, wait_until
+from replay import read_launches
 
 LIBRARY = {
     "CUDA_INJECTION64_PATH": BUILD / "lib/liblockstep.so",
