@@ -46,7 +46,13 @@ def release_slowly(lock, waiter):
             lock.release()
 
 
+def stay_on_one_cpu():
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+
+
 def switch(source, sink):
+    # The kernel can count the waking of an idle CPU as the woken thread's CPU time.
+    stay_on_one_cpu()
     waited_ns = switcher.pass_token(source, sink)
     off_cpu_ns["switching"] += waited_ns
 
@@ -96,7 +102,7 @@ def main():
         planted()
     for thread in [start(hold_the_gil), start(hold_the_gil)]:
         thread.join()
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    stay_on_one_cpu()
     with switching():
         collect(heap)
     print(json.dumps(off_cpu_ns))
