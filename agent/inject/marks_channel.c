@@ -21,7 +21,7 @@ static struct channel channel;
 static bool agent_stayed_away; /* children inherit it, so that only one process waits */
 static uint32_t package;       /* its status at the fork */
 static int saved_errno;
-static __thread uint32_t own_tid __attribute__((tls_model("initial-exec")));
+static __thread uint32_t own_tid;
 
 uint32_t channel__tid(void)
 {
@@ -44,8 +44,8 @@ static void after_fork_in_parent(void)
 
 static void after_fork_in_child(void)
 {
-	own_tid = 0;
 	if (channel.opened_ns) {
+		own_tid = 0;
 		if (channel.doorbell)
 			munmap(channel.doorbell, RING_HEADER_BYTES);
 		writer__abandon(channel.writer);

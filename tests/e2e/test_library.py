@@ -70,12 +70,13 @@ def cupti_calls(console):
     return [entry["name"] for entry in console.truth("cupti")]
 
 
-def test_needs_only_an_old_libc_and_exports_two_symbols(lab):
+def test_needs_only_an_old_libc_and_exports_only_its_entry_points(lab):
     def read(*command):
         return lab.spawn(*command, LIBRARY).wait().stdout
 
     needed = set(re.findall(r"NEEDED.*\[(\w+)", read("readelf", "-d")))
     assert needed <= {"libc", "libdl", "libpthread", "ld"}
+    assert "STATIC_TLS" not in read("readelf", "-d"), "the job's own libraries need that space"
     assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", read("nm", "-D")))) <= 28
     exported = read("nm", "-D", "--defined-only").split()[2::3]
     assert {"InitializeInjection", "lockstep_launch_probe"} <= set(exported)

@@ -13,7 +13,7 @@ from statistics import median
 from rig import POLL_S, rings
 from verdicts import require
 
-# The agent's defaults: one window in each interval.
+# The agent's default interval, and the first window that its governor plans.
 INTERVAL_S, WINDOW_SHARE = 2.0, 0.05
 ROUNDS = 5
 SIMULATED_INTERVAL_S, SIMULATED_ROUNDS = 0.05, 3

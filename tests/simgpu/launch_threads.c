@@ -1,5 +1,6 @@
-/* launch_threads.c - several threads launch kernels until standard input closes. */
+/* launch_threads.c - threads launch kernels, and others mark steps, until standard input closes. */
 #include <cuda.h>
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -7,7 +8,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define THREADS 4
+#include "agent/inject/lockstep.h"
+
+#define LAUNCHERS 4
+#define THREADS (LAUNCHERS + 2)
 #define BURST 3
 
 static atomic_bool stopping;
@@ -30,14 +34,34 @@ static void *launch(void *unused)
 	return unused;
 }
 
+/* On threads of their own, since the marks' lock would hide races between the launchers. */
+static void *mark(void *library)
+{
+	__typeof__(lockstep_action_start) *start = dlsym(library, "lockstep_action_start");
+	__typeof__(lockstep_action_stop) *stop = dlsym(library, "lockstep_action_stop");
+	__typeof__(lockstep_step) *step = dlsym(library, "lockstep_step");
+
+	while (!stopping) {
+		if (stop(start("threaded")))
+			abort();
+		step();
+		usleep(3000);
+	}
+	return NULL;
+}
+
 int main(void)
 {
 	pthread_t threads[THREADS];
+	void *library;
 
 	if (cuInit(0))
 		return 1;
+	library = dlopen(getenv("CUDA_INJECTION64_PATH"), RTLD_NOW | RTLD_NOLOAD);
+	if (!library)
+		return 1;
 	for (int i = 0; i < THREADS; i++) {
-		if (pthread_create(&threads[i], NULL, launch, NULL))
+		if (pthread_create(&threads[i], NULL, i < LAUNCHERS ? launch : mark, library))
 			return 1;
 	}
 	while (getchar() != EOF)
