@@ -26,7 +26,7 @@ int vector__grow(void *items_address, size_t *capacity, size_t count, size_t ite
 	})
 
 #define vector__each(item, v)                                                                      \
-	for (__typeof__(&*(v)->items)(item) = (v)->items;                                          \
+	for (__typeof__ (&*(v)->items)(item) = (v)->items;                                         \
 	     (item) && (item) < (v)->items + (v)->count; (item)++)
 
 #define vector__free(v) (free((v)->items), (v)->items = NULL, (v)->count = (v)->capacity = 0)

@@ -43,20 +43,19 @@ struct control;
 /* Returns 0, or -errno after logging the cause. */
 int control__new(const struct pipeline_parts *parts, const struct control_options *options,
 		 struct control **out);
-void control__free(struct control *control); /* accepts NULL */
-int control__add_source(struct control *control, const struct capture_source *source);
+void control__free(struct control *ctl); /* accepts NULL */
+int control__add_source(struct control *ctl, const struct capture_source *source);
 /* Call it after every source has joined the loop and the process table, so that they go first. */
-int control__connect(struct control *control);
+int control__connect(struct control *ctl);
 /* After the last events: closes the captures and says that the node is leaving. */
-void control__finish(struct control *control);
+void control__finish(struct control *ctl);
 
 /* The capture whose detail is on for the process, or NULL. Do not keep it. */
 const struct capture *control__capture_of(const struct process *process);
 
 /* A process's own start and stop, as machine__enter() and machine__leave(). */
-void control__enter(struct control *control, struct process *process, struct request *request,
+void control__enter(struct control *ctl, struct process *process, struct request *request,
 		    uint64_t time_ns);
-void control__leave(struct control *control, struct process *process, const char *id,
-		    uint64_t time_ns);
+void control__leave(struct control *ctl, struct process *process, const char *id, uint64_t time_ns);
 
 #endif

@@ -76,7 +76,8 @@ static struct part *part_for(struct recording *recording, const char *job)
 			return part;
 	if (vector__push(&recording->parts, (struct part){ .job = job,
 							   .losses = recording->node_losses,
-							   .start_ns = recording->start_ns, .chunk = recording->first_chunk }))
+							   .start_ns = recording->start_ns,
+							   .chunk = recording->first_chunk }))
 		return NULL;
 	pool__hold(job);
 	return &recording->parts.items[recording->parts.count - 1];

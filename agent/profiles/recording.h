@@ -6,7 +6,8 @@
 
 struct recording;
 
-/* start_ns is monotonic. first_chunk is 0 unless it continues an earlier one. NULL when out of memory. */
+/* start_ns is monotonic. first_chunk is 0 unless it continues an earlier one. NULL when out of
+ * memory. */
 struct recording *recording__new(struct pool *pool, struct outbox *outbox, const char *capture,
 				 uint64_t start_ns, uint32_t first_chunk);
 void recording__free(struct recording *recording); /* accepts NULL; does not finish */
