@@ -196,6 +196,11 @@ static uint64_t next_window_end_ns(const struct pipeline *pipeline, uint64_t now
 	return now_ns + window_ns - (now_ns + clock__offset_ns()) % window_ns;
 }
 
+static void on_records(void *kernel)
+{
+	kernel__acknowledge(kernel);
+}
+
 static int start_sampling(struct pipeline *pipeline)
 {
 	const struct pipeline_parts *parts = &pipeline->parts;
@@ -206,7 +211,7 @@ static int start_sampling(struct pipeline *pipeline)
 	err = kernel__load(parts->kernel) ?: loop__start(parts->loop);
 	if (err)
 		return err;
-	if (loop__watch(parts->loop, kernel__fd(parts->kernel), NULL, NULL))
+	if (loop__watch(parts->loop, kernel__fd(parts->kernel), on_records, parts->kernel))
 		return out_of_memory();
 	if (pipeline->options->expected_program)
 		python__expect(parts->python, parts->stacks, pipeline->options->expected_program);

@@ -272,6 +272,11 @@ int kernel__fd(const struct kernel *kernel)
 	return kernel_rings__fd(kernel->rings);
 }
 
+void kernel__acknowledge(struct kernel *kernel)
+{
+	kernel_rings__acknowledge(kernel->rings);
+}
+
 void kernel__drain(struct kernel *kernel)
 {
 	kernel_rings__drain(kernel->rings);

@@ -52,6 +52,8 @@ void kernel__stop(struct kernel *kernel);
 
 /* Readable when a ring should be drained before the timer says so. */
 int kernel__fd(const struct kernel *kernel);
+/* Call when the fd is readable, and then drain. It stays readable until then. */
+void kernel__acknowledge(struct kernel *kernel);
 /* Handles every record made before the call. Does nothing when called from a handler. */
 void kernel__drain(struct kernel *kernel);
 /* Takes up each --cgroup that was made anew, as for a restarted service. Returns whether one was.

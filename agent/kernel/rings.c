@@ -109,14 +109,18 @@ int kernel_rings__fd(const struct kernel_rings *rings)
 	return rings->epoll_fd;
 }
 
-void kernel_rings__drain(struct kernel_rings *rings)
+void kernel_rings__acknowledge(struct kernel_rings *rings)
 {
 	struct epoll_event edges[16];
 
+	epoll_wait(rings->epoll_fd, edges, sizeof(edges) / sizeof(*edges), 0);
+}
+
+void kernel_rings__drain(struct kernel_rings *rings)
+{
 	if (rings->draining)
 		return;
 	rings->draining = true;
-	epoll_wait(rings->epoll_fd, edges, sizeof(edges) / sizeof(*edges), 0);
 	drain_main(rings);
 	vector__each(ring, &rings->others) {
 		rings->other_drained_ns = clock__monotonic_ns();

@@ -13,6 +13,7 @@ void kernel_rings__free(struct kernel_rings *rings); /* accepts NULL */
 int kernel_rings__add(struct kernel_rings *rings, int map_fd);
 
 int kernel_rings__fd(const struct kernel_rings *rings);
-void kernel_rings__drain(struct kernel_rings *rings); /* as kernel__drain() */
+void kernel_rings__acknowledge(struct kernel_rings *rings); /* as kernel__acknowledge() */
+void kernel_rings__drain(struct kernel_rings *rings);       /* as kernel__drain() */
 
 #endif

@@ -5,6 +5,10 @@
 
 #include "agent/python/python.h"
 #include "agent/stacks/stacks.h"
+#include "common/macros.h"
+
+#define CACHE_LINE_BYTES 64
+#define PREFETCH_BYTES 16384UL
 
 struct resolver {
 	struct resolver_options options;
@@ -58,6 +62,13 @@ static const void *stack_of(struct resolver *resolver, const struct stack_snapsh
 	return words;
 }
 
+/* Each step of an unwind depends on the last, so it would meet the cache misses one at a time. */
+static void prefetch_stack(const struct unwind_input *input)
+{
+	for (size_t at = 0; at < MIN(input->stack_bytes, PREFETCH_BYTES); at += CACHE_LINE_BYTES)
+		__builtin_prefetch((const char *)input->stack + at);
+}
+
 static struct unwind_result unwind(struct resolver *resolver, struct process *process,
 				   const struct stack_snapshot *snapshot, size_t capacity)
 {
@@ -69,6 +80,7 @@ static struct unwind_result unwind(struct resolver *resolver, struct process *pr
 	struct unwind_result result;
 
 	_Static_assert(sizeof(input.registers) == sizeof(snapshot->registers), "the same order");
+	prefetch_stack(&input);
 	memcpy(input.registers, snapshot->registers, sizeof(input.registers));
 	result = unwind__stack(process->space, &input, resolver->native, capacity);
 	if (result.unmapped && processes__refresh(resolver->options.processes, process))

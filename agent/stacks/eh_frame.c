@@ -10,6 +10,7 @@
 #define MAX_ENTRY_BYTES (1U << 20)
 #define MAX_UNINDEXED_BYTES (32U << 20)
 #define ROWS_PER_READ 256
+#define MAX_PIVOTS 4096
 #define FORMAT_MASK 0x0f
 #define BASE_MASK 0x70
 
@@ -23,6 +24,9 @@ struct eh_frame {
 	size_t count;
 	VECTOR(struct row) rows; /* only if the file has no table */
 	bool damaged;
+	/* The functions that the search has compared with, as a binary heap from 1; 0 if unread. */
+	size_t pivot_count;
+	int32_t *pivots;
 };
 
 static const unsigned char ident[EI_NIDENT] = { [EI_CLASS] = ELFCLASS64, [EI_DATA] = ELFDATA2LSB };
@@ -146,6 +150,10 @@ struct eh_frame *eh_frame__new(const struct elf_file *file)
 		index->base = segment->p_vaddr;
 		index->table = segment->p_vaddr + sizeof(header);
 		index->count = header.count;
+		index->pivot_count = MIN(2 * index->count / ROWS_PER_READ + 1, MAX_PIVOTS);
+		index->pivots = calloc(index->pivot_count, sizeof(*index->pivots));
+		if (!index->pivots)
+			index->pivot_count = 0;
 	} else {
 		index->damaged = build_table(index, file) ||
 				 (segment && segment->p_filesz > sizeof(header) && !index->count);
@@ -155,14 +163,17 @@ struct eh_frame *eh_frame__new(const struct elf_file *file)
 
 void eh_frame__free(struct eh_frame *index)
 {
-	if (index)
-		vector__free(&index->rows);
+	if (!index)
+		return;
+	vector__free(&index->rows);
+	free(index->pivots);
 	free(index);
 }
 
 size_t eh_frame__bytes(const struct eh_frame *index)
 {
-	return sizeof(*index) + index->rows.capacity * sizeof(struct row);
+	return sizeof(*index) + index->rows.capacity * sizeof(struct row) +
+	       index->pivot_count * sizeof(*index->pivots);
 }
 
 static int read_rows(const struct eh_frame *index, const struct elf_file *file, size_t first,
@@ -175,12 +186,26 @@ static int read_rows(const struct eh_frame *index, const struct elf_file *file, 
 	return 0;
 }
 
+static int read_pivot(const struct eh_frame *index, const struct elf_file *file, size_t node,
+		      size_t middle, struct row *row)
+{
+	int err;
+
+	row->function = node < index->pivot_count ? index->pivots[node] : 0;
+	if (row->function)
+		return 0;
+	err = read_rows(index, file, middle, row, 1);
+	if (!err && node < index->pivot_count)
+		index->pivots[node] = row->function;
+	return err;
+}
+
 /* Finds the last FDE that starts at or before an address, and where the next one starts. */
 static int search(const struct eh_frame *index, const struct elf_file *file, uint64_t address,
 		  uint64_t *fde, uint64_t *next_start)
 {
 	int64_t key = (int64_t)(address - index->base);
-	size_t low = 0, high = index->count, above;
+	size_t low = 0, high = index->count, node = 1, above;
 	struct row rows[ROWS_PER_READ];
 
 	if (!high)
@@ -188,8 +213,9 @@ static int search(const struct eh_frame *index, const struct elf_file *file, uin
 	while (high - low > ROWS_PER_READ) {
 		size_t middle = (low + high) / 2;
 
-		if (read_rows(index, file, middle, rows, 1))
+		if (read_pivot(index, file, node, middle, rows))
 			return -EBADMSG;
+		node = 2 * node + (rows[0].function <= key);
 		if (rows[0].function <= key) {
 			low = middle;
 		} else {
