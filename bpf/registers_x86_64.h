@@ -22,6 +22,8 @@
 #define syscall_protection(regs) ((regs)->dx)
 #define syscall_mmap_fd(regs) ((regs)->r8)
 
+#define in_user_mode(regs) ((long)(regs)->ip >= 0) /* the kernel has the upper half */
+
 static __always_inline struct pt_regs *user_registers(struct task_struct *task)
 {
 	return (struct pt_regs *)bpf_task_pt_regs(task);

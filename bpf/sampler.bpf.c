@@ -1,5 +1,6 @@
 /* sampler.bpf.c - takes a CPU sample on each tick of a perf event. */
 #include "bpf/cost.h"
+#include "bpf/registers_x86_64.h"
 #include "bpf/snapshot.h"
 
 /* The processes whose capture has a rate of its own. No other pays for it. */
@@ -22,6 +23,9 @@ static __always_inline int take_sample(void *ctx, __u8 flags)
 	if ((flags & RECORD_TIMELINE_ONLY) &&
 	    !bpf_map_lookup_elem(&timeline_processes, &record.pid))
 		return 0;
+	/* The context starts with the interrupted registers. */
+	if (in_user_mode((struct pt_regs *)ctx))
+		ctx = NULL;
 	if (snapshot__emit(ctx, &records, SNAPSHOT_IN_SAMPLER, &record, sizeof(record)))
 		counter__add(COUNTER_SAMPLES_DROPPED);
 	cost__charge(record.pid, record.tid,

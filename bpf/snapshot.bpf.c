@@ -267,7 +267,7 @@ __hidden int snapshot__emit(void *ctx, void *ring, enum snapshot_context context
 		if (!scratch)
 			return -EBUSY;
 	}
-	if (context == SNAPSHOT_IN_SAMPLER)
+	if (context == SNAPSHOT_IN_SAMPLER && ctx)
 		kernel_bytes = bpf_get_stack(ctx, scratch->snapshot.kernel_addresses,
 					     sizeof(scratch->snapshot.kernel_addresses), 0);
 	scratch->snapshot.kernel_frames = kernel_bytes > 0 ? (__u64)kernel_bytes / 8 : 0;

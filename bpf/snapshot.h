@@ -14,7 +14,7 @@ struct {
 
 /* One of these can interrupt another on the same CPU, so each has its own scratch space. */
 enum snapshot_context {
-	SNAPSHOT_IN_SAMPLER,   /* with kernel frames */
+	SNAPSHOT_IN_SAMPLER,   /* with kernel frames, unless ctx is NULL */
 	SNAPSHOT_IN_UPROBE,    /* without */
 	SNAPSHOT_IN_SCHEDULER, /* without */
 	SNAPSHOT_CONTEXT_COUNT,
