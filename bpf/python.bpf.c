@@ -6,11 +6,8 @@
 #include "bpf/kernel_types.h"
 
 #include "bpf/python.h"
-#include "bpf/python_lasting.h"
 
 #define THREAD_SLOTS 8192
-#define LASTING_SLOTS 16384
-#define LASTING_SLOTS_PER_PROCESS 1024 /* side by side, so that a walk touches few pages */
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -44,13 +41,6 @@ struct {
 } python_known SEC(".maps");
 
 struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, LASTING_SLOTS);
-	__type(key, __u32);
-	__type(value, struct python_lasting);
-} python_lasting SEC(".maps");
-
-struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 1 << 21);
 } python_codes SEC(".maps");
@@ -58,8 +48,6 @@ struct {
 #define PYTHON_STEP __noinline
 #define python_read(s, to, bytes, address) bpf_probe_read_user(to, bytes, (const void *)(address))
 int python_announce_code(struct python_scratch *s);
-int python_recall_code(struct python_scratch *s);
-int python_note_code(struct python_scratch *s);
 
 #include "bpf/python_walk.h"
 
@@ -134,51 +122,6 @@ __noinline int python_announce_code(struct python_scratch *s)
 	return err;
 }
 
-static __always_inline struct python_lasting *lasting_slot(const struct python_scratch *s)
-{
-	__u32 slot =
-		(python_mix(0, s->pid) + python_mix(0, s->code >> 4) % LASTING_SLOTS_PER_PROCESS) %
-		LASTING_SLOTS;
-
-	return bpf_map_lookup_elem(&python_lasting, &slot);
-}
-
-__noinline int python_recall_code(struct python_scratch *s)
-{
-	struct python_lasting *slot, copy;
-	__u64 outline;
-
-	if (!s)
-		return -1;
-	outline = python_mix(python_mix(s->target.salt, s->pid), s->code);
-	for (__u32 at = PYTHON_OBJECT_SIZE; at < PYTHON_CODE_BYTES; at += 8)
-		outline = python_mix(outline, python_word(s, at));
-	s->outline = outline;
-	slot = lasting_slot(s);
-	if (!slot)
-		return -1;
-	copy = *slot;
-	barrier();
-	s->id = python_lasting__id(&copy, outline, s->now_ns);
-	return s->id ? 0 : -1;
-}
-
-__noinline int python_note_code(struct python_scratch *s)
-{
-	struct python_lasting *slot, copy;
-
-	if (!s)
-		return 0;
-	slot = lasting_slot(s);
-	if (!slot)
-		return 0;
-	copy = *slot;
-	barrier();
-	python_lasting__note(&copy, s->outline, s->id, s->now_ns);
-	*slot = copy;
-	return 0;
-}
-
 __noinline int python__walk(struct python_stack *stack, struct python_scratch *scratch, __u32 pid,
 			    __u64 thread_pointer)
 {
@@ -201,8 +144,6 @@ __noinline int python__walk(struct python_stack *stack, struct python_scratch *s
 		return 0;
 	}
 	*guess = scratch->thread;
-	scratch->pid = pid;
-	scratch->now_ns = bpf_ktime_get_ns();
 	return python_walk_frames(stack, scratch);
 }
 

@@ -117,9 +117,7 @@ struct python_scratch {
 	__u64 hash, hash_address;
 	__u32 hash_start, hash_end;
 	__u32 first_line, position;
-	__u32 recent_mask;
-	__u32 pid; /* this and the next two serve python_lasting.h, in BPF only */
-	__u64 now_ns, outline;
+	__u32 recent_mask, padding;
 	struct {
 		__u64 address, id;
 	} recent[PYTHON_RECENT_CODES];

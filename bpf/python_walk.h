@@ -5,8 +5,6 @@
  *   PYTHON_STEP                        the linkage of the larger steps
  *   python_read(s, to, bytes, address) reads the process's memory; 0 on success
  *   python_announce_code(s)            makes code s->id known to the agent; 0 on success
- *   python_recall_code(s)              may set s->id from the code in the window; 0 if it did
- *   python_note_code(s)                learns s->id after a recall that failed
  *
  * In BPF the steps are global functions, which the verifier checks once and not once per turn of a
  * loop. It also assumes that their pointer arguments may be NULL, hence the checks for that.
@@ -153,7 +151,7 @@ PYTHON_STEP int python_read_contents(struct python_scratch *s, __u32 which)
 /*
  * Sets s->id for the code object in the window, or to 0 if its names cannot be read. An address
  * alone will not do: CPython hands a freed code object's memory, and that of its names, straight to
- * the next one. So the id covers the contents, which are read again until the code has lasted.
+ * the next one. So the id covers the contents, which are read again in every walk.
  */
 PYTHON_INLINE void python_identify_code(struct python_scratch *s)
 {
@@ -192,10 +190,7 @@ PYTHON_INLINE int python_find_code(struct python_scratch *s)
 	if (python_read(s, s->window, PYTHON_CODE_BYTES, s->code) ||
 	    python_word(s, PYTHON_OBJECT_TYPE) != s->target.code_type)
 		return -1;
-	if (python_recall_code(s)) {
-		python_identify_code(s);
-		python_note_code(s);
-	}
+	python_identify_code(s);
 	s->recent_mask |= 1U << slot;
 	s->recent[slot].address = s->code;
 	s->recent[slot].id = s->id;

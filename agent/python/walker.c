@@ -15,9 +15,6 @@ static int python_read(struct python_scratch *s, void *to, size_t bytes, uint64_
 
 static int python_announce_code(struct python_scratch *s);
 
-/* A sleeping thread is walked too seldom to gain from remembered ids. */
-#define python_recall_code(s) (-1)
-#define python_note_code(s) ((void)0)
 #define PYTHON_STEP static
 #include "bpf/python_walk.h"
 
