@@ -304,8 +304,12 @@ static void look_for_plugin(struct follower *f)
 		return;
 	collective_probes__detach(&f->probes, SET_NCCL_CALLS);
 	collective_probes__detach(&f->probes, SET_COMMUNICATORS);
+	/*
+	 * With no agent before us, the ring may be full. This comes before the wake: a call waits
+	 * one drain for its stack, and another drain may follow before the kernel's rings are read.
+	 */
+	plugin__drain(f->plugin);
 	plugin__ask_for_stacks(f->plugin, f->plugin_stack_every);
-	plugin__drain(f->plugin); /* with no agent before us, the ring may be full */
 	log_debug("collectives: process %u has the NCCL plugin", f->process->pid);
 }
 
