@@ -132,9 +132,9 @@ static const char *explain_emptiness(const struct profile *profile)
 		[PROFILE_CPU] = "it ran on a CPU too briefly to be sampled",
 		[PROFILE_OFFCPU] = "no waits were recorded",
 		[PROFILE_GPU] =
-			"no device work was timed; that takes a CUDA job with CUPTI and "
-			"liblockstep.so, which 'lockstep run' or CUDA_INJECTION64_PATH loads; "
-			"--type launch works without them",
+			("no device work was timed; that takes a CUDA job with CUPTI and "
+			 "liblockstep.so, which 'lockstep run' or CUDA_INJECTION64_PATH loads; "
+			 "--type launch works without them"),
 		[PROFILE_LAUNCH] = "no CUDA launch fell into a traced window",
 		[PROFILE_SYNC] =
 			"no CUDA call that synchronises or copies fell into a traced window",

@@ -71,7 +71,7 @@ static int find_capture(struct api_call *call, struct target *target, bool dump)
 	target->selection =
 		(struct store_selection){ .job = job->name, .capture = wanted ?: latest };
 	vector__each(capture, &job->captures)
-		if (!strcmp(capture->id, target->selection.capture))
+		if (!wanted || !strcmp(capture->id, wanted))
 			return 0;
 	return api__fail(call, API_NOT_FOUND,
 			 "job '%s' has no capture '%s'; its latest is '%s', and "

@@ -12,7 +12,7 @@ struct sent {
 	bool full; /* refuse messages, as a full spool does */
 };
 
-int sent__take(void *sent, enum topic topic, const char *key, const void *data, size_t bytes);
+int sent__take(void *context, enum topic topic, const char *key, const void *data, size_t bytes);
 void sent__clear(struct sent *sent);
 /* The sum of one loss counter over all messages. */
 uint64_t sent__lost(const struct sent *sent, const char *name);
