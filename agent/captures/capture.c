@@ -260,12 +260,14 @@ static void plan(struct capture *c, uint64_t now_ns)
 		if (uses_steps && c->first_step == NO_STEP)
 			c->first_step = request__first_step(c->request, latest_step(c));
 	} else if (now_ns < c->deadline_ns && !c->closed) {
-		return;
+		vector__each(m, &c->members)
+			m->listens = m->uses_gpu && !request__samples_nodes(c->request);
 	} else if (c->members.count) {
 		capture__reject(
 			c, CAPTURE_REFUSED, STATUS_NO_STEPS,
-			"the job has no steps: call lockstep.step() in its loop, or ask for "
-			"a duration");
+			"the job has no steps: call lockstep.step() in its loop, ask for a "
+			"duration, "
+			"or give it time to find them in its launches (--wait-for-target 10s)");
 	} else {
 		capture__reject(c, CAPTURE_REFUSED, STATUS_NO_MATCH,
 				"no process in the agent's scope matches the request");
@@ -378,10 +380,12 @@ bool capture__wants(const struct capture *c, const struct member *m, uint64_t no
 {
 	struct span span = capture__span(c, m);
 
-	if (!c->planned || capture_state__is_final(c->state) || !capture__is_exclusive(c) ||
-	    m->exited || capture__is_paused(c) || now_ns >= span.end_ns)
+	if (capture_state__is_final(c->state) || !capture__is_exclusive(c) || m->exited ||
+	    capture__is_paused(c) || now_ns >= span.end_ns)
 		return false;
-	if (!c->assigned && request__samples_nodes(c->request))
+	if (m->listens)
+		return true;
+	if (!c->planned || (!c->assigned && request__samples_nodes(c->request)))
 		return false;
 	if (request__uses_steps(c->request))
 		return first_step_is_near(c);

@@ -31,6 +31,7 @@ struct member {
 	int32_t rank;
 	bool helper, uses_gpu, exited;
 	bool leads;       /* it has its own start and end: by its steps, or by its own calls */
+	bool listens;     /* its steps can only come from its launches, so these stay traced */
 	bool collecting;  /* the capture's detail is switched on for it */
 	bool moved;       /* to another job, since it was added */
 	bool handed_over; /* its share was sent while others record on; it takes no more events */

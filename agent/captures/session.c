@@ -17,7 +17,7 @@ struct session {
 	VECTOR(const struct thread *) voices; /* a process of each job, for the capture's remarks */
 	struct tally losses;                  /* of no one job, or from before the recording */
 	struct member anyone;
-	uint64_t horizon_ns, own_rate_ns, flush_ns;
+	uint64_t turn_ns, horizon_ns, own_rate_ns, flush_ns;
 	bool launch_waits; /* one that came before the event in hand is undecided */
 };
 
@@ -323,7 +323,10 @@ static void pass_on_losses(struct session *s)
 void session__take_turn(struct session *s, const struct history *history, uint64_t now_ns)
 {
 	catch_up(s, history, now_ns);
-	s->horizon_ns = now_ns - MIN(now_ns, CAPTURE_LAG_NS);
+	/* Steps that are inferred from this turn's events come in the next, however late this is.
+	 */
+	s->horizon_ns = MIN(now_ns - MIN(now_ns, CAPTURE_LAG_NS), s->turn_ns);
+	s->turn_ns = now_ns;
 	sift(s);
 	if (!s->recording)
 		return;
@@ -380,7 +383,7 @@ void session__hand_over(struct session *s, struct member *m)
 	if (!s->recording)
 		return;
 	pass_on_losses(s);
-	recording__flush(s->recording, horizon_ns + CAPTURE_LAG_NS);
+	recording__flush(s->recording, s->turn_ns);
 	update_size(s);
 }
 

@@ -404,6 +404,14 @@ const struct capture *control__capture_of(const struct process *process)
 	return entry ? entry->detail : NULL;
 }
 
+void control__forget_steps(struct process *process)
+{
+	struct roster_entry *entry = process->slots[PROCESS_SLOT_CAPTURES];
+
+	if (entry)
+		entry->step = NO_STEP;
+}
+
 void control__enter(struct control *ctl, struct process *process, struct request *request,
 		    uint64_t time_ns)
 {

@@ -53,6 +53,9 @@ void control__finish(struct control *ctl);
 /* The capture whose detail is on for the process, or NULL. Do not keep it. */
 const struct capture *control__capture_of(const struct process *process);
 
+/* The process's steps have ceased, and any later ones will be numbered afresh. */
+void control__forget_steps(struct process *process);
+
 /* A process's own start and stop, as machine__enter() and machine__leave(). */
 void control__enter(struct control *ctl, struct process *process, struct request *request,
 		    uint64_t time_ns);

@@ -182,11 +182,12 @@ static void on_capture(void *context, struct process *process, const struct capt
 {
 	struct stepper *stepper = process->slots[PROCESS_SLOT_STEPS];
 
-	if (!stepper || stepper->has_collectives || capture)
+	if (!stepper || stepper->marked || stepper->has_collectives || capture)
 		return;
 	stepper->ripe_ns = UINT64_MAX;
 	feed_launches(context, stepper);
 	start_over(stepper);
+	control__forget_steps(process);
 }
 
 struct steps *steps__new(const struct pipeline_parts *parts, struct control *control)

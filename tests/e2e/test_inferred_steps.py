@@ -139,6 +139,22 @@ def test_launches_give_steps_where_there_are_no_collectives(lab, injected):
     assert {len(inside(step, launches)) for step in steps} == {12}
 
 
+def test_a_capture_by_steps_finds_them_in_launches_each_time(lab):
+    cgroup = lab.cgroup()
+    lab.collector(answer_timeout="120s")
+    job = NcclJob(lab, cgroup, 1)
+    job.run("load()")
+    job.ranks[0].send("compute(10**9, 0.02)")
+    lab.agent(cgroup=cgroup, job="j")
+    for name in ("first", "second"):
+        request = ["capture", "--job=j", "--steps=3", "--wait"]
+        assert "--wait-for-target" in lab.cli(*request, expect=1).stderr
+        lab.cli(*request, "--id", name, "--wait-for-target=120s")
+        trace = lab.trace("j", capture=name)
+        launches = [e for e in calls_of(trace, 0, "cuda_driver") if e["name"] == "cuLaunchKernel"]
+        assert [len(inside(step, launches)) for step in steps_of(trace, 0)] == [12] * 3
+
+
 def recorded_steps(pattern, wanted):
     """The kernels of each whole step that a real trace marks, as (launch time, symbol)."""
     with gzip.open(recorded_trace(pattern), "rt") as file:
