@@ -158,7 +158,7 @@ static int load(struct api_call *call, struct catalog *catalog, enum profile_typ
 	store_job__clear(&job);
 	if (err)
 		return err;
-	if (filter->action && !out->saw_action && out->end_ns)
+	if (filter->action && !out->saw_action)
 		return api__fail(call, API_NOT_FOUND,
 				 "there is no action '%s' in this part of job '%s'; "
 				 "the text profile without --action lists the actions",
