@@ -63,7 +63,7 @@ static __always_inline __u32 choose_stack(const struct launch_target *target, __
 
 	if (by_length < every)
 		every = by_length;
-	return bpf_get_prandom_u32() % every ? 0 : every;
+	return every > 1 && bpf_get_prandom_u32() % every ? 0 : every;
 }
 
 SEC("uretprobe")

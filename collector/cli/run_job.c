@@ -18,10 +18,13 @@ static bool ends_with(const char *text, const char *end)
 /* The script says more than its interpreter or launcher does. */
 static const char *telling_word(char *const *argv)
 {
-	for (char *const *word = argv; *word; word++)
+	char *const *word = argv;
+
+	do {
 		if (**word != '-' && !strchr(*word, ' ') &&
 		    (ends_with(*word, ".py") || ends_with(*word, ".sh")))
 			return *word;
+	} while (*++word);
 	if (!strncmp(basename(argv[0]), "python", strlen("python")) && argv[1] &&
 	    !strcmp(argv[1], "-m") && argv[2])
 		return argv[2];
