@@ -54,14 +54,15 @@ struct target {
 static int find_capture(struct api_call *call, struct target *target, bool dump)
 {
 	const struct store_job *job = &target->job;
-	const char *wanted = target->query.capture, *latest = NULL;
+	const char *wanted = target->query.capture;
+	const struct store_capture *latest = NULL;
 
 	/* A thread dump has no timeline, and a timeline has no dump. */
 	vector__each(capture, &job->captures)
 		if (capture->dump == dump)
-			latest = capture->id;
+			latest = capture;
 	if (!latest && (wanted || dump) && job->captures.count)
-		latest = job->captures.items[job->captures.count - 1].id;
+		latest = &job->captures.items[job->captures.count - 1];
 	if (!latest)
 		return api__fail(
 			call, API_NOT_FOUND,
@@ -69,14 +70,14 @@ static int find_capture(struct api_call *call, struct target *target, bool dump)
 			"while it runs, or start it with 'lockstep run --capture'",
 			job->name, job->name);
 	target->selection =
-		(struct store_selection){ .job = job->name, .capture = wanted ?: latest };
+		(struct store_selection){ .job = job->name, .capture = wanted ?: latest->id };
 	vector__each(capture, &job->captures)
 		if (!wanted || !strcmp(capture->id, wanted))
 			return 0;
 	return api__fail(call, API_NOT_FOUND,
 			 "job '%s' has no capture '%s'; its latest is '%s', and "
 			 "'lockstep jobs --json' lists all",
-			 job->name, wanted, latest);
+			 job->name, wanted, latest->id);
 }
 
 /* The caller clears target->job. */
