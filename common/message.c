@@ -97,6 +97,23 @@ static bool event_is_sound(const Wire__Batch *b, const Wire__Event *e)
 	       (!e->n_grid || e->n_grid == 3) && (!e->n_block || e->n_block == 3);
 }
 
+static bool vitals_are_sound(const Wire__Batch *b, const Wire__Vitals *v)
+{
+	bool ok = v->thread < b->n_threads;
+
+	if (v->throttling)
+		ok &= v->throttling->cgroup < b->n_strings && is_amount(v->throttling->limit_cpus);
+	for (size_t i = 0; i < v->n_progress; i++) {
+		const Wire__Progress *progress = v->progress[i];
+
+		ok &= progress->detail < b->n_strings && progress->n_calls;
+		for (size_t j = 0; j < progress->n_calls; j++)
+			ok &= progress->calls[j]->operation < b->n_strings &&
+			      progress->calls[j]->stack < b->n_stacks;
+	}
+	return ok;
+}
+
 static const char *find_fault(const Wire__Batch *b)
 {
 	if (!b->node[0] || !b->sequence)
@@ -110,6 +127,9 @@ static const char *find_fault(const Wire__Batch *b)
 	for (size_t i = 0; b->profile && i < b->profile->n_totals; i++)
 		if (!total_is_sound(b, b->profile->totals[i]))
 			return "a total is out of range";
+	for (size_t i = 0; b->profile && i < b->profile->n_vitals; i++)
+		if (!vitals_are_sound(b, b->profile->vitals[i]))
+			return "a process's vitals are out of range";
 	for (size_t i = 0; b->timeline && i < b->timeline->n_events; i++)
 		if (!event_is_sound(b, b->timeline->events[i]))
 			return "an event is out of range";
