@@ -140,7 +140,9 @@ static int start(struct collector *c)
 	int err = catch_signals(c);
 
 	err = err ?: claim_directory(c, dir);
-	err = err ?: store__open(dir, STORE_WRITE, &c->ingest.store);
+	err = err
+		      ?: store__connect(dir, settings->services.database, STORE_WRITE,
+					&c->ingest.store);
 	err = err ?: coordinator__new(&settings->coordinator, &c->ingest, &c->coordinator);
 	err = err ?: server__start(&settings->server, &c->server);
 	if (err)

@@ -60,7 +60,8 @@ void api__dispatch(struct api_call *call, const struct api_route *route)
 
 	call->status = API_OK;
 	call->content_type = "application/json";
-	if (store__open(call->services->data_dir, reads ? STORE_READ : STORE_WRITE, &call->store)) {
+	if (store__connect(call->services->data_dir, call->services->database,
+			   reads ? STORE_READ : STORE_WRITE, &call->store)) {
 		call->status = API_UNAVAILABLE;
 		return;
 	}

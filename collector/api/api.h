@@ -51,6 +51,7 @@ struct api_request {
 /* What handlers may use besides the store. */
 struct api_services {
 	const char *data_dir;
+	const char *database; /* for store__connect() */
 };
 
 /* One request while it is answered. */

@@ -43,7 +43,7 @@ int api__capture(struct api_call *call)
 	return err ?: api__reply_json(call, outcome);
 }
 
-static int take_notice(sqlite3_stmt *row, void *notices)
+static int take_notice(struct sql_row *row, void *notices)
 {
 	return json_array_append_new(notices, sql__json(row, 0)) ? -ENOMEM : 0;
 }
@@ -70,7 +70,7 @@ int api__captures(struct api_call *call)
 	return err;
 }
 
-static int take_node(sqlite3_stmt *row, void *nodes)
+static int take_node(struct sql_row *row, void *nodes)
 {
 	json_t *beat = sql__json(row, 0), *jobs = json_object_get(beat, "jobs");
 	uint64_t seen_ns = sql__unsigned(row, 1);

@@ -30,11 +30,11 @@ static bool needs_holder(const struct request *r, const json_t *ranks)
 	return !r->ranks;
 }
 
-static int expect_node(sqlite3_stmt *row, void *context)
+static int expect_node(struct sql_row *row, void *context)
 {
 	const struct creation *c = context;
 	const struct request *r = c->request;
-	const char *node = (const char *)sqlite3_column_text(row, 0);
+	const char *node = sql__text(row, 0);
 	json_t *heartbeat = r->job ? sql__json(row, 2) : NULL;
 	const json_t *ranks = json_object_get(json_object_get(heartbeat, "jobs"), r->job);
 	bool needed = needs_holder(r, ranks);
@@ -100,7 +100,7 @@ int dossier__create(struct store *store, const char *id, const struct request *r
 	return err ?: forget_oldest(store, number);
 }
 
-static int take_capture(sqlite3_stmt *row, void *context)
+static int take_capture(struct sql_row *row, void *context)
 {
 	struct dossier *d = context;
 	struct request_error error;
@@ -110,9 +110,9 @@ static int take_capture(sqlite3_stmt *row, void *context)
 	d->request = json ? request__from_json(json, d->opened_ns, &error) : NULL;
 	json_decref(json);
 	d->changed_ns = sql__unsigned(row, 2);
-	d->noted_chunks = sqlite3_column_int64(row, 3);
-	d->requested = sqlite3_column_int(row, 4);
-	d->closed = sqlite3_column_int(row, 5);
+	d->noted_chunks = sql__signed(row, 3);
+	d->requested = sql__signed(row, 4);
+	d->closed = sql__signed(row, 5);
 	d->assignment = sql__json(row, 6);
 	d->jobs = json_array();
 	return d->jobs ? 0 : -ENOMEM;
@@ -191,11 +191,11 @@ static int check_order(const struct loading *l, struct answer *a)
 	return err;
 }
 
-static int take_answer(sqlite3_stmt *row, void *context)
+static int take_answer(struct sql_row *row, void *context)
 {
 	const struct loading *l = context;
 	struct answer a = { .node = sql__copy_text(row, 0),
-			    .needed = sqlite3_column_int(row, 1),
+			    .needed = sql__signed(row, 1),
 			    .ranks = sql__json(row, 2),
 			    .status = sql__json(row, 3),
 			    .answered_ns = sql__unsigned(row, 4),
@@ -215,9 +215,9 @@ static int take_answer(sqlite3_stmt *row, void *context)
 	return err;
 }
 
-static int take_name(sqlite3_stmt *row, void *names)
+static int take_name(struct sql_row *row, void *names)
 {
-	json_t *name = json_string((const char *)sqlite3_column_text(row, 0));
+	json_t *name = json_string(sql__text(row, 0));
 
 	return json_array_append_new(names, name) ? -ENOMEM : 0;
 }

@@ -20,7 +20,7 @@ int mode_answers__take(struct store *store, const json_t *status, uint64_t now_n
 				       field__text(status, "node"), now_ns, status);
 }
 
-static int take_answer(sqlite3_stmt *row, void *answers)
+static int take_answer(struct sql_row *row, void *answers)
 {
 	return json_array_append_new(answers, sql__json(row, 0)) ? -ENOMEM : 0;
 }

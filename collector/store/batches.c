@@ -11,13 +11,14 @@ struct visit {
 	void *context;
 };
 
-static int visit_data(sqlite3_stmt *row, void *context)
+static int visit_data(struct sql_row *row, void *context)
 {
 	const struct visit *visit = context;
-	const void *data = sqlite3_column_blob(row, 0);
+	size_t bytes;
+	const void *data = sql__blob(row, 0, &bytes);
 	const char *reason;
 	Wire__Batch *batch;
-	int err = message__decode(data, (size_t)sqlite3_column_bytes(row, 0), &batch, &reason);
+	int err = message__decode(data, bytes, &batch, &reason);
 
 	if (err) {
 		log_error("cannot read a stored message: %s", reason);
@@ -29,7 +30,7 @@ static int visit_data(sqlite3_stmt *row, void *context)
 }
 
 /* Only ids are sorted, so that SQLite never gathers the messages themselves. */
-static int visit_id(sqlite3_stmt *row, void *context)
+static int visit_id(struct sql_row *row, void *context)
 {
 	struct visit *visit = context;
 

@@ -4,7 +4,7 @@
 #include "collector/store/sql.h"
 #include "common/macros.h"
 
-static int take_name(sqlite3_stmt *row, void *context)
+static int take_name(struct sql_row *row, void *context)
 {
 	struct store_names *names = context;
 	char *name = sql__copy_text(row, 0);
@@ -34,7 +34,7 @@ void store_names__clear(struct store_names *names)
 	vector__free(names);
 }
 
-static int take_job(sqlite3_stmt *row, void *context)
+static int take_job(struct sql_row *row, void *context)
 {
 	struct store_job *job = context;
 
@@ -43,10 +43,11 @@ static int take_job(sqlite3_stmt *row, void *context)
 	job->end_ns = sql__unsigned(row, 2);
 	job->samples = sql__unsigned(row, 3);
 	job->world_size = (uint32_t)sql__unsigned(row, 4);
+	job->imported_ns = sql__unsigned(row, 5);
 	return job->name ? 0 : -ENOMEM;
 }
 
-static int take_node(sqlite3_stmt *row, void *context)
+static int take_node(struct sql_row *row, void *context)
 {
 	struct store_job *job = context;
 	char *node = sql__copy_text(row, 0);
@@ -57,10 +58,10 @@ static int take_node(sqlite3_stmt *row, void *context)
 	return -ENOMEM;
 }
 
-static int take_rank(sqlite3_stmt *row, void *context)
+static int take_rank(struct sql_row *row, void *context)
 {
 	struct store_job *job = context;
-	struct store_rank rank = { sqlite3_column_int(row, 0), sql__copy_text(row, 1) };
+	struct store_rank rank = { (int32_t)sql__signed(row, 0), sql__copy_text(row, 1) };
 
 	if (rank.node && !vector__push(&job->ranks, rank))
 		return 0;
@@ -68,7 +69,7 @@ static int take_rank(sqlite3_stmt *row, void *context)
 	return -ENOMEM;
 }
 
-static int take_capture(sqlite3_stmt *row, void *context)
+static int take_capture(struct sql_row *row, void *context)
 {
 	struct store_job *job = context;
 	struct store_capture capture = {
@@ -78,7 +79,7 @@ static int take_capture(sqlite3_stmt *row, void *context)
 		.events = sql__unsigned(row, 3),
 		.nodes = (uint32_t)sql__unsigned(row, 4),
 		.complete_nodes = (uint32_t)sql__unsigned(row, 5),
-		.dump = sqlite3_column_int(row, 6),
+		.dump = sql__signed(row, 6),
 	};
 
 	if (capture.id && !vector__push(&job->captures, capture))
@@ -87,18 +88,18 @@ static int take_capture(sqlite3_stmt *row, void *context)
 	return -ENOMEM;
 }
 
-static int take_cost(sqlite3_stmt *row, void *context)
+static int take_cost(struct sql_row *row, void *context)
 {
 	struct overhead_sum *sum = &((struct store_job *)context)->overhead;
-	const char *name = (const char *)sqlite3_column_text(row, 0);
+	const char *name = sql__text(row, 0);
 
 	if (!name)
 		return -ENOMEM;
 	if (*name) {
-		sum->all_ns[cost_source__find(name)] += sqlite3_column_double(row, 1);
-		sum->busiest_ns[cost_source__find(name)] += sqlite3_column_double(row, 2);
+		sum->all_ns[cost_source__find(name)] += sql__real(row, 1);
+		sum->busiest_ns[cost_source__find(name)] += sql__real(row, 2);
 	} else {
-		sum->observed_ns = sqlite3_column_double(row, 2);
+		sum->observed_ns = sql__real(row, 2);
 	}
 	return 0;
 }
@@ -107,7 +108,8 @@ static const struct {
 	sql_visitor take;
 	const char *sql;
 } job_parts[] = {
-	{ take_job, "SELECT name, start_ns, end_ns, samples, world_size FROM jobs WHERE id = ?" },
+	{ take_job, "SELECT name, start_ns, end_ns, samples, world_size, imported_ns FROM jobs "
+		    "WHERE id = ?" },
 	{ take_node, "SELECT DISTINCT node FROM job_runs JOIN runs ON runs.id = run WHERE job = ?"
 		     " ORDER BY node" },
 	{ take_cost, "SELECT source, all_ns, busiest_ns FROM overheads WHERE job = ?" },

@@ -31,14 +31,14 @@ static const char gaps_sql[] = WITH_SPANS
 	" WHERE first > previous + 1 AND previous_ns <= to_ns AND first_ns >= from_ns"
 	" ORDER BY node, run, first";
 
-static int take_counter(sqlite3_stmt *row, void *context)
+static int take_counter(struct sql_row *row, void *context)
 {
 	struct store_losses *losses = context;
 	struct store_loss loss = {
 		.name = sql__copy_text(row, 0),
 		.count = sql__unsigned(row, 1),
-		.unknown = sqlite3_column_int(row, 2),
-		.node_wide = sqlite3_column_int(row, 3),
+		.unknown = sql__signed(row, 2),
+		.node_wide = sql__signed(row, 3),
 	};
 
 	if (loss.name && !vector__push(&losses->counters, loss))
@@ -47,7 +47,7 @@ static int take_counter(sqlite3_stmt *row, void *context)
 	return -ENOMEM;
 }
 
-static int take_gap(sqlite3_stmt *row, void *context)
+static int take_gap(struct sql_row *row, void *context)
 {
 	struct store_losses *losses = context;
 	struct store_gap gap = { sql__copy_text(row, 0), sql__unsigned(row, 1),
@@ -86,7 +86,7 @@ void store_losses__clear(struct store_losses *losses)
 	vector__free(&losses->gaps);
 }
 
-static int take_rejection(sqlite3_stmt *row, void *context)
+static int take_rejection(struct sql_row *row, void *context)
 {
 	struct store_rejections *rejections = context;
 	struct store_rejection rejection = { sql__copy_text(row, 0), sql__copy_text(row, 1),

@@ -3,132 +3,87 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
-#include "collector/store/sql.h"
+#include "collector/store/engine.h"
+#include "collector/store/migrations.h"
 #include "common/log.h"
 
-#define APPLICATION_ID 0x4c4b5354 /* "LKST" */
-
-static const char *const tables[] = {
-	/* One start of one agent. */
-	"CREATE TABLE runs (id INTEGER PRIMARY KEY, node TEXT NOT NULL,"
-	"  agent_run INTEGER NOT NULL, UNIQUE (node, agent_run))",
-
-	/*
-	 * The sequence numbers that are stored, as unbroken ranges: a healthy run needs one row,
-	 * and what lies between two rows is a gap. The times are the end of the range's first
-	 * message and the start of its last, which bound the gaps on either side.
-	 */
-	"CREATE TABLE received (run INTEGER NOT NULL, first INTEGER NOT NULL,"
-	"  last INTEGER NOT NULL, first_ns INTEGER NOT NULL, last_ns INTEGER NOT NULL,"
-	"  PRIMARY KEY (run, first)) WITHOUT ROWID",
-
-	"CREATE TABLE jobs (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE,"
-	"  start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, samples INTEGER NOT NULL,"
-	"  world_size INTEGER NOT NULL)",
-
-	"CREATE TABLE job_runs (job INTEGER NOT NULL, run INTEGER NOT NULL,"
-	"  start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,"
-	"  PRIMARY KEY (job, run)) WITHOUT ROWID",
-
-	/* A job's struct overhead_sum. The source '' has its observed_ns, as busiest_ns. */
-	"CREATE TABLE overheads (job INTEGER NOT NULL, source TEXT NOT NULL,"
-	"  all_ns INTEGER NOT NULL, busiest_ns INTEGER NOT NULL,"
-	"  PRIMARY KEY (job, source)) WITHOUT ROWID",
-
-	"CREATE TABLE ranks (job INTEGER NOT NULL, rank INTEGER NOT NULL, node TEXT NOT NULL,"
-	"  PRIMARY KEY (job, rank, node)) WITHOUT ROWID",
-
-	/* Messages as they were sent. `capture` is NULL for a profile window. */
-	"CREATE TABLE batches (id INTEGER PRIMARY KEY, job INTEGER NOT NULL, capture TEXT,"
-	"  run INTEGER NOT NULL, sequence INTEGER NOT NULL, start_ns INTEGER NOT NULL,"
-	"  end_ns INTEGER NOT NULL, data BLOB NOT NULL);"
-	"CREATE INDEX batches_by_time ON batches (job, capture, start_ns, end_ns)",
-
-	/* One agent's share of a capture. `expected` is 0 until its last chunk has come. */
-	"CREATE TABLE capture_parts (job INTEGER NOT NULL, capture TEXT NOT NULL,"
-	"  run INTEGER NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,"
-	"  events INTEGER NOT NULL, chunks INTEGER NOT NULL, expected INTEGER NOT NULL,"
-	"  dump INTEGER NOT NULL, PRIMARY KEY (job, capture, run)) WITHOUT ROWID;"
-	"CREATE INDEX capture_parts_by_id ON capture_parts (capture, run)",
-
-	/* Each node's latest heartbeat. `time_ns` is on its clock, and `seen_ns` on ours. */
-	"CREATE TABLE nodes (name TEXT PRIMARY KEY, agent_run TEXT NOT NULL,"
-	"  serial INTEGER NOT NULL, time_ns INTEGER NOT NULL, seen_ns INTEGER NOT NULL,"
-	"  leaving INTEGER NOT NULL, heartbeat TEXT NOT NULL);"
-	"CREATE INDEX nodes_by_age ON nodes (seen_ns)",
-
-	/* Requests, and each node's latest status for them; see coordination/dossier.h. */
-	"CREATE TABLE captures (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, request TEXT,"
-	"  requested INTEGER NOT NULL, dump INTEGER NOT NULL, opened_ns INTEGER NOT NULL,"
-	"  changed_ns INTEGER NOT NULL, chunks INTEGER NOT NULL DEFAULT 0, assignment TEXT,"
-	"  closed INTEGER NOT NULL DEFAULT 0);"
-	"CREATE INDEX open_captures ON captures (number) WHERE closed = 0;"
-	"CREATE TABLE answers (capture TEXT NOT NULL, node TEXT NOT NULL,"
-	"  needed INTEGER NOT NULL DEFAULT 0, ranks TEXT, agent_run TEXT,"
-	"  serial INTEGER NOT NULL DEFAULT 0, time_ns INTEGER NOT NULL DEFAULT 0,"
-	"  seen_ns INTEGER NOT NULL DEFAULT 0, done INTEGER NOT NULL DEFAULT 0, status TEXT,"
-	"  PRIMARY KEY (capture, node))",
-
-	/* The latest statuses that belong to no capture. */
-	"CREATE TABLE mode_answers (request TEXT NOT NULL, node TEXT NOT NULL,"
-	"  seen_ns INTEGER NOT NULL, status TEXT NOT NULL, PRIMARY KEY (request, node));"
-	"CREATE INDEX mode_answers_by_age ON mode_answers (seen_ns);"
-	"CREATE TABLE notices (number INTEGER PRIMARY KEY, node TEXT NOT NULL,"
-	"  agent_run TEXT NOT NULL, serial INTEGER NOT NULL, status TEXT NOT NULL,"
-	"  UNIQUE (node, agent_run, serial))",
-
-	/* `job` is 0 for the losses of a whole node. */
-	"CREATE TABLE losses (job INTEGER NOT NULL, capture TEXT, run INTEGER NOT NULL,"
-	"  start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, name TEXT NOT NULL,"
-	"  count INTEGER NOT NULL, unknown INTEGER NOT NULL);"
-	"CREATE INDEX losses_by_run ON losses (job, run, end_ns)",
-
-	/* Messages set aside: a count for each reason, and the latest ones themselves. */
-	"CREATE TABLE rejections (reason TEXT PRIMARY KEY, origin TEXT NOT NULL,"
-	"  count INTEGER NOT NULL, latest_ns INTEGER NOT NULL);"
-	"CREATE TABLE rejected (id INTEGER PRIMARY KEY, hash INTEGER NOT NULL,"
-	"  origin TEXT NOT NULL, reason TEXT NOT NULL, data BLOB, UNIQUE (hash, origin))",
-};
-
-int schema__check(struct store *store, const char *path)
+static int read_version(struct store *store, int64_t *version)
 {
-	int64_t objects = 0, application = 0, version = 0;
-	int err = sql__integer(store, &objects, "SELECT count(*) FROM sqlite_master", "");
+	int err = store->engine->read_version(store, version);
 
-	if (!err && !objects)
-		return -ENOENT;
-	err = err ?: sql__integer(store, &application, "PRAGMA application_id", "");
-	err = err ?: sql__integer(store, &version, "PRAGMA user_version", "");
-	if (err)
+	if (err || *version <= STORE_VERSION)
 		return err;
-	if (application != APPLICATION_ID || version < 1) {
-		log_error("%s is not a lockstep store; use another --data directory", path);
-		return -EMEDIUMTYPE;
-	}
-	if (version > STORE_VERSION) {
-		log_error("%s was written by a newer lockstep (store version %" PRId64
-			  ", and this release reads %d); upgrade, or use another --data directory",
-			  path, version, STORE_VERSION);
-		return -EPROTONOSUPPORT;
-	}
-	return 0;
+	log_error("%s was written by a newer lockstep (store version %" PRId64
+		  ", and this release reads %d); upgrade, or use another %s",
+		  store->name, *version, STORE_VERSION,
+		  store->engine->has_stand_ins ? "--data directory" : "--database");
+	return -EPROTONOSUPPORT;
 }
 
-int schema__create(struct store *store)
+static int stand_in(struct store *store, const struct change *change)
 {
-	char stamp[96];
-	int err = sql__script(store, "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL");
+	static const char create[] = "CREATE TABLE ";
+	const char *rest = change->sql + strlen(create);
+	char *sql;
+	int err;
 
-	err = err ?: store__begin(store);
-	for (size_t i = 0; i < ARRAY_SIZE(tables) && !err; i++)
-		err = sql__script(store, tables[i]);
-	snprintf(stamp, sizeof(stamp), "PRAGMA application_id = %d; PRAGMA user_version = %d",
-		 APPLICATION_ID, STORE_VERSION);
-	err = err ?: sql__script(store, stamp);
-	if (err) {
-		store__rollback(store);
-		return err;
+	if (change->stand_in)
+		return sql__script(store, change->stand_in);
+	if (strncmp(change->sql, create, strlen(create)) != 0)
+		return 0;
+	/* An index goes where its table is, but any further table must be temporary too. */
+	for (err = 0; rest && !err;) {
+		const char *next = strstr(rest, create);
+
+		if (asprintf(&sql, "CREATE TEMP TABLE %.*s",
+			     (int)(next ? (size_t)(next - rest) : strlen(rest)), rest) < 0)
+			return -ENOMEM;
+		err = sql__script(store, sql);
+		free(sql);
+		rest = next ? next + strlen(create) : NULL;
 	}
-	return store__commit(store);
+	return err;
+}
+
+static int apply_steps(struct store *store, int64_t version)
+{
+	int err = 0;
+
+	for (; version < STORE_VERSION; version++)
+		for (const struct change *c = migrations[version]; c->sql && !err; c++)
+			err = store->mode == STORE_READ ? stand_in(store, c)
+							: store->engine->define(store, c->sql);
+	return err;
+}
+
+static int upgrade(struct store *store)
+{
+	int64_t version = 0;
+	/* Another writer may have done it while this one waited for its turn. */
+	int err = store__begin(store) ?: read_version(store, &version);
+
+	err = err ?: apply_steps(store, version);
+	err = err ?: store->engine->write_version(store, STORE_VERSION);
+	err = err ?: store__commit(store);
+	store__rollback(store);
+	if (!err && version && version < STORE_VERSION)
+		log_info("upgraded %s from store version %" PRId64 " to %d", store->name, version,
+			 STORE_VERSION);
+	return err;
+}
+
+int schema__prepare(struct store *store)
+{
+	int64_t version = 0;
+	int err = read_version(store, &version);
+
+	if (err || version == STORE_VERSION)
+		return err;
+	if (store->mode == STORE_WRITE)
+		return upgrade(store);
+	if (!version || !store->engine->has_stand_ins)
+		return -ENOENT;
+	return sql__script(store, "PRAGMA temp_store = MEMORY") ?: apply_steps(store, version);
 }

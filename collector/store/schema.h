@@ -1,11 +1,13 @@
-/* schema.h - the store's tables, and the check that a file is a store of this version. */
+/* schema.h - brings a database to this release's version of the store. */
 #ifndef LOCKSTEP_SCHEMA_H
 #define LOCKSTEP_SCHEMA_H
 
 #include "collector/store/store.h"
 
-/* Returns 0, -ENOENT (not logged) for an empty database, or another -errno that it has logged. */
-int schema__check(struct store *store, const char *path);
-int schema__create(struct store *store);
+/*
+ * A writer creates or upgrades the store, in one transaction. A reader changes nothing. Returns 0,
+ * -ENOENT (not logged) if a reader finds no store, or another -errno that it has logged.
+ */
+int schema__prepare(struct store *store);
 
 #endif

@@ -4,81 +4,62 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "common/log.h"
+#include "collector/store/engine.h"
+#include "common/macros.h"
 
-static int report(sqlite3 *db)
+static struct sql_argument text_argument(const char *text)
 {
-	const char *remedy = "";
-
-	switch (sqlite3_errcode(db)) {
-	case SQLITE_FULL:
-		remedy = "; free some space there";
-		break;
-	case SQLITE_NOTADB:
-	case SQLITE_CORRUPT:
-		remedy = "; move the file away, or use another --data directory";
-		break;
-	case SQLITE_READONLY:
-	case SQLITE_CANTOPEN:
-		remedy = "; check the permissions of its directory";
-		break;
-	default:
-		break;
-	}
-	log_error("store %s: %s%s", sqlite3_db_filename(db, "main"), sqlite3_errmsg(db), remedy);
-	return -EIO;
+	return (struct sql_argument){ SQL_TEXT, .data = text, .bytes = text ? strlen(text) : 0 };
 }
 
-static int bind_json(sqlite3_stmt *statement, int index, const json_t *json)
+/* The caller frees *dumped. */
+static int take_argument(struct sql_argument *out, char type, va_list *args, char **dumped)
 {
-	char *text = json ? json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY) : NULL;
-
-	if (!text)
-		return json ? SQLITE_NOMEM : sqlite3_bind_null(statement, index);
-	return sqlite3_bind_text(statement, index, text, -1, free);
-}
-
-static int bind_one(sqlite3_stmt *statement, int index, char type, va_list *args)
-{
-	const void *data;
+	const json_t *json;
 	uint64_t value;
 
 	switch (type) {
 	case 't':
-		return sqlite3_bind_text(statement, index, va_arg(*args, const char *), -1,
-					 SQLITE_STATIC);
+		*out = text_argument(va_arg(*args, const char *));
+		return 0;
 	case 'i':
-		return sqlite3_bind_int64(statement, index, va_arg(*args, int64_t));
+		*out = (struct sql_argument){ SQL_INTEGER, .integer = va_arg(*args, int64_t) };
+		return 0;
 	case 'u':
 		value = va_arg(*args, uint64_t);
-		return sqlite3_bind_int64(statement, index, (int64_t)MIN(value, INT64_MAX));
+		*out = (struct sql_argument){ SQL_INTEGER,
+					      .integer = (int64_t)MIN(value, INT64_MAX) };
+		return 0;
+	case 'd':
+		*out = (struct sql_argument){ SQL_REAL, .real = va_arg(*args, double) };
+		return 0;
 	case 'j':
-		return bind_json(statement, index, va_arg(*args, const json_t *));
+		json = va_arg(*args, const json_t *);
+		*dumped = json ? json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY) : NULL;
+		*out = text_argument(*dumped);
+		return json && !*dumped ? -ENOMEM : 0;
 	case 'b':
-		data = va_arg(*args, const void *);
-		return sqlite3_bind_blob64(statement, index, data, va_arg(*args, size_t),
-					   SQLITE_STATIC);
+		*out = (struct sql_argument){ SQL_BLOB, .data = va_arg(*args, const void *) };
+		out->bytes = va_arg(*args, size_t);
+		return 0;
 	default:
-		return SQLITE_MISUSE;
+		return -EINVAL;
 	}
 }
 
 static int run(struct store *store, sql_visitor visit, void *context, const char *sql,
 	       const char *types, va_list *args)
 {
-	sqlite3 *db = store__database(store);
-	sqlite3_stmt *statement;
-	int result = sqlite3_prepare_v2(db, sql, -1, &statement, NULL);
-	int err = 0;
+	struct sql_call call = { .sql = sql, .visit = visit, .context = context };
+	char *dumped[SQL_MAX_ARGUMENTS] = { 0 };
+	int err = strlen(types) > SQL_MAX_ARGUMENTS ? -E2BIG : 0;
 
-	for (int i = 0; types[i] && result == SQLITE_OK; i++)
-		result = bind_one(statement, i + 1, types[i], args);
-	if (result == SQLITE_OK)
-		while (!err && (result = sqlite3_step(statement)) == SQLITE_ROW)
-			err = visit ? visit(statement, context) : 0;
-	if (!err && result != SQLITE_DONE)
-		err = report(db);
-	sqlite3_finalize(statement);
+	for (; !err && types[call.count]; call.count++)
+		err = take_argument(&call.arguments[call.count], types[call.count], args,
+				    &dumped[call.count]);
+	err = err ?: store->engine->run(store, &call);
+	for (int i = 0; i < call.count; i++)
+		free(dumped[i]);
 	return err;
 }
 
@@ -105,9 +86,9 @@ int sql__each(struct store *store, sql_visitor visit, void *context, const char 
 	return err;
 }
 
-static int take_integer(sqlite3_stmt *row, void *out)
+static int take_integer(struct sql_row *row, void *out)
 {
-	*(int64_t *)out = sqlite3_column_int64(row, 0);
+	*(int64_t *)out = sql__signed(row, 0);
 	return 0;
 }
 
@@ -124,26 +105,49 @@ int sql__integer(struct store *store, int64_t *out, const char *sql, const char 
 
 int sql__script(struct store *store, const char *statements)
 {
-	sqlite3 *db = store__database(store);
-
-	return sqlite3_exec(db, statements, NULL, NULL, NULL) == SQLITE_OK ? 0 : report(db);
+	return store->engine->script(store, statements);
 }
 
-char *sql__copy_text(sqlite3_stmt *row, int column)
+bool sql__is_null(struct sql_row *row, int column)
 {
-	const char *text = (const char *)sqlite3_column_text(row, column);
+	return row->engine->is_null(row, column);
+}
+
+int64_t sql__signed(struct sql_row *row, int column)
+{
+	return row->engine->integer(row, column);
+}
+
+uint64_t sql__unsigned(struct sql_row *row, int column)
+{
+	return (uint64_t)sql__signed(row, column);
+}
+
+double sql__real(struct sql_row *row, int column)
+{
+	return row->engine->real(row, column);
+}
+
+const char *sql__text(struct sql_row *row, int column)
+{
+	return row->engine->text(row, column);
+}
+
+const void *sql__blob(struct sql_row *row, int column, size_t *bytes)
+{
+	return row->engine->blob(row, column, bytes);
+}
+
+char *sql__copy_text(struct sql_row *row, int column)
+{
+	const char *text = sql__text(row, column);
 
 	return text ? strdup(text) : NULL;
 }
 
-json_t *sql__json(sqlite3_stmt *row, int column)
+json_t *sql__json(struct sql_row *row, int column)
 {
-	const char *text = (const char *)sqlite3_column_text(row, column);
+	const char *text = sql__text(row, column);
 
 	return text ? json_loads(text, 0, NULL) : NULL;
-}
-
-uint64_t sql__unsigned(sqlite3_stmt *row, int column)
-{
-	return (uint64_t)sqlite3_column_int64(row, column);
 }

@@ -3,59 +3,42 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
-#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include "collector/store/engine.h"
 #include "collector/store/schema.h"
-#include "collector/store/sql.h"
 #include "common/log.h"
 
-#define BUSY_TIMEOUT_MS 10000
-
-struct store {
-	sqlite3 *db;
-	enum store_mode mode;
-};
-
-static int connect_to(struct store *store, const char *path)
+/* One collector at a time has a data directory, so the directory names the collector. */
+static int name_holder(struct store *store, const char *dir)
 {
-	int flags = store->mode == STORE_WRITE ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE
-					       : SQLITE_OPEN_READONLY;
-	int persist = 1;
+	char host[HOST_NAME_MAX + 1] = "", boot[40] = "";
+	FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+	struct stat info = { 0 };
 
-	if (sqlite3_open_v2(path, &store->db, flags | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK) {
-		int cause = sqlite3_system_errno(store->db) ?: EIO;
-
-		if (cause != ENOENT || store->mode == STORE_WRITE)
-			log_error("cannot open the store %s: %s", path, strerror(cause));
-		return -cause;
+	if (file) {
+		if (fscanf(file, "%39s", boot) != 1)
+			*boot = '\0';
+		fclose(file);
 	}
-	sqlite3_busy_timeout(store->db, BUSY_TIMEOUT_MS);
-	/* Without these files, a user could not read a store in a directory that root owns. */
-	sqlite3_file_control(store->db, "main", SQLITE_FCNTL_PERSIST_WAL, &persist);
-	if (store->mode == STORE_READ)
+	gethostname(host, sizeof(host) - 1);
+	stat(dir, &info);
+	if (asprintf(&store->holder, "%s %s %ju:%ju", host, boot, (uintmax_t)info.st_dev,
+		     (uintmax_t)info.st_ino) >= 0)
 		return 0;
-	/* A message is acknowledged after its commit, so the commit must outlast a power cut. */
-	return sql__script(store,
-			   "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216");
+	store->holder = NULL;
+	return -ENOMEM;
 }
 
-int store__open(const char *dir, enum store_mode mode, struct store **out)
+int store__connect(const char *dir, const char *database, enum store_mode mode, struct store **out)
 {
-	struct store *store = calloc(1, sizeof(*store));
-	char path[PATH_MAX];
-	int err;
+	struct store *store = NULL;
+	int err = database ? -ENOTSUP : sqlite__open(dir, mode, &store);
 
-	if (!store)
-		return -ENOMEM;
-	store->mode = mode;
-	/* SQLite would take a path that starts with "file:" for a URI. */
-	snprintf(path, sizeof(path), "%s%s/store.db", strncmp(dir, "file:", 5) ? "" : "./", dir);
-	err = connect_to(store, path);
-	if (!err) {
-		err = schema__check(store, path);
-		if (err == -ENOENT && mode == STORE_WRITE)
-			err = schema__create(store);
-	}
+	err = err ?: schema__prepare(store);
+	if (!err && mode == STORE_WRITE)
+		err = name_holder(store, dir);
 	if (err == -ENOENT && mode == STORE_READ)
 		log_error("%s holds no profiles; make some with `lockstep run`, or name another "
 			  "source with --data DIR or --collector URL",
@@ -68,22 +51,23 @@ int store__open(const char *dir, enum store_mode mode, struct store **out)
 	return 0;
 }
 
+int store__open(const char *dir, enum store_mode mode, struct store **out)
+{
+	return store__connect(dir, NULL, mode, out);
+}
+
 void store__free(struct store *store)
 {
 	if (!store)
 		return;
-	sqlite3_close(store->db);
-	free(store);
-}
-
-sqlite3 *store__database(struct store *store)
-{
-	return store->db;
+	free(store->name);
+	free(store->holder);
+	store->engine->close(store);
 }
 
 int store__begin(struct store *store)
 {
-	return sql__script(store, store->mode == STORE_WRITE ? "BEGIN IMMEDIATE" : "BEGIN");
+	return store->engine->begin(store);
 }
 
 int store__commit(struct store *store)
@@ -98,6 +82,6 @@ int store__commit(struct store *store)
 void store__rollback(struct store *store)
 {
 	/* Some errors, such as a full disk, have ended the transaction already. */
-	if (!sqlite3_get_autocommit(store->db))
+	if (store->engine->in_transaction(store))
 		sql__script(store, "ROLLBACK");
 }

@@ -13,7 +13,7 @@
 #include "common/vector.h"
 #include "common/wire.pb-c.h"
 
-#define STORE_VERSION 1
+#define STORE_VERSION 2
 
 struct store;
 
@@ -24,6 +24,8 @@ enum store_mode {
 
 /* Logs the cause and the remedy: -ENOENT without a store, -EPROTONOSUPPORT for a newer one. */
 int store__open(const char *dir, enum store_mode mode, struct store **out);
+/* The same, but in the PostgreSQL database at that URL unless it is NULL. */
+int store__connect(const char *dir, const char *database, enum store_mode mode, struct store **out);
 void store__free(struct store *store); /* accepts NULL */
 
 /*
@@ -68,7 +70,8 @@ struct store_capture {
 struct store_job {
 	char *name;
 	uint64_t start_ns, end_ns;
-	uint64_t samples; /* CPU samples in its profile windows */
+	uint64_t imported_ns; /* when it last had an import; 0 if never */
+	uint64_t samples;     /* CPU samples in its profile windows */
 	struct overhead_sum overhead;
 	uint32_t world_size;                   /* as its launcher declared it; 0 if unknown */
 	VECTOR(char *) nodes;                  /* by name */

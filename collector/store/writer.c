@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <xxhash.h>
 
-#include "collector/store/sql.h"
+#include "collector/store/engine.h"
 #include "common/clock.h"
 #include "common/macros.h"
 #include "common/message.h"
@@ -190,7 +190,7 @@ static int finish(struct store *store, int err)
 {
 	if (!err)
 		return sql__script(store, "RELEASE message");
-	if (!sqlite3_get_autocommit(store__database(store)))
+	if (store->engine->in_transaction(store))
 		err = sql__script(store, "ROLLBACK TO message; RELEASE message") ?: err;
 	return err;
 }
@@ -210,6 +210,21 @@ int store__add(struct store *store, const Wire__Batch *batch, const void *data, 
 	if (!err && *batch->job)
 		err = add_to_job(&a, data, bytes);
 	return finish(store, err ?: add_losses(&a));
+}
+
+int store__mark_imported(struct store *store, const char *job, const char *capture, uint64_t now_ns)
+{
+	int64_t id = 0;
+	int err = sql__integer(store, &id,
+			       "UPDATE jobs SET imported_ns = ? WHERE name = ? RETURNING id", "ut",
+			       now_ns, job);
+
+	if (err || !id)
+		return err ?: -ENOENT;
+	return sql__execute(store,
+			    "INSERT INTO imported VALUES (?1, ?2, ?3)"
+			    " ON CONFLICT (job, capture) DO UPDATE SET imported_ns = ?3",
+			    "itu", id, capture, now_ns);
 }
 
 int store__set_aside(struct store *store, const char *origin, const char *reason, const void *data,

@@ -13,6 +13,10 @@
  */
 int store__add(struct store *store, const Wire__Batch *batch, const void *data, size_t bytes);
 
+/* Says that a stored capture was imported now. Retention counts its age from then. */
+int store__mark_imported(struct store *store, const char *job, const char *capture,
+			 uint64_t now_ns);
+
 /* Counts a message that cannot be used, and keeps it until 100 later ones have come. */
 int store__set_aside(struct store *store, const char *origin, const char *reason, const void *data,
 		     size_t bytes);
