@@ -18,6 +18,7 @@
 #include "agent/python/python.h"
 #include "agent/shipping/shipper.h"
 #include "agent/stacks/stacks.h"
+#include "agent/vitals/vitals.h"
 #include "agent/waits/dumps.h"
 #include "agent/waits/listing.h"
 #include "agent/waits/waits.h"
@@ -41,6 +42,7 @@ struct pipeline {
 	struct overhead *overhead;
 	struct marks *marks;
 	struct collectives *collectives;
+	struct vitals *vitals;
 	struct control *control;
 	int signal_fd;
 	bool stopping, records_lost;
@@ -184,6 +186,8 @@ static int make_modules(struct pipeline *pipeline)
 		return -ENOMEM;
 	if (collectives__new(parts, pipeline->control, &options->gpu, &pipeline->collectives))
 		return -ENOMEM;
+	if (vitals__new(parts, &pipeline->vitals))
+		return out_of_memory();
 	return overhead__new(parts, &pipeline->overhead) ? out_of_memory() : 0; /* the last */
 }
 
@@ -354,6 +358,7 @@ void pipeline__free(struct pipeline *pipeline)
 	if (parts->processes)
 		processes__remove_all(parts->processes);
 	collectives__free(pipeline->collectives);
+	vitals__free(pipeline->vitals);
 	gpu__free(parts->gpu);
 	clients__free(pipeline->clients);
 	control__free(pipeline->control);

@@ -15,6 +15,7 @@
 #include <bpf/bpf_helpers.h>
 
 #define PF_KTHREAD 0x00200000
+#define TASK_STOPPED_OR_TRACED 0xc
 #define VM_EXEC 0x4
 #define PAGE_BYTES 4096
 
@@ -122,6 +123,7 @@ struct pid {
 
 struct kernfs_node {
 	__u64 id;
+	const char *name;
 };
 
 struct cgroup_subsys_state {
@@ -134,12 +136,25 @@ struct cgroup {
 	struct kernfs_node *kn;
 };
 
+struct cfs_bandwidth {
+	__s64 period;
+	__u64 quota, throttled_time;
+	int nr_periods, nr_throttled;
+};
+
+struct task_group {
+	struct cgroup_subsys_state css;
+	struct task_group *parent;
+	struct cfs_bandwidth cfs_bandwidth;
+};
+
 struct css_set {
 	struct cgroup *dfl_cgrp;
 };
 
 struct signal_struct {
 	atomic_t live;
+	int group_exit_code;
 };
 
 struct return_instance {
@@ -158,7 +173,7 @@ struct task_struct {
 	unsigned int on_cpu;
 	unsigned long nvcsw, nivcsw;
 	unsigned int in_execve : 1;
-	int pid, tgid;
+	int pid, tgid, exit_code;
 	__u64 start_boottime;
 	char comm[16];
 	struct mm_struct *mm;
@@ -168,6 +183,7 @@ struct task_struct {
 	struct files_struct *files;
 	struct signal_struct *signal;
 	struct css_set *cgroups;
+	struct task_group *sched_task_group;
 	struct uprobe_task *utask;
 	struct thread_struct thread;
 };

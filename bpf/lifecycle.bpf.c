@@ -177,6 +177,18 @@ static __always_inline void report_header(enum record_kind kind, struct task_str
 		bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
 }
 
+static __always_inline void report_exit(struct task_struct *task)
+{
+	struct exit_record *record = reserve(sizeof(*record), RECORD_EXIT, task);
+
+	if (!record)
+		return;
+	/* Newer kernels pass this tracepoint before they set the thread's own code. */
+	record->status = task->signal->group_exit_code ?: task->exit_code;
+	record->unused = 0;
+	bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
+}
+
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 {
@@ -276,7 +288,7 @@ int BPF_PROG(on_process_exit, struct task_struct *task)
 		return 0;
 	if (task_in_scope(task)) {
 		python__forget(task_pid(task));
-		report_header(RECORD_EXIT, task);
+		report_exit(task);
 	}
 	scope__forget(task);
 	return 0;

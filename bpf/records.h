@@ -13,7 +13,7 @@ enum record_kind {
 	RECORD_MAPPING, /* struct mapping_record */
 	RECORD_RENAME,  /* struct record_header: the main thread has a new comm */
 	RECORD_ARRIVAL, /* struct record_header: the process was moved to a cgroup in scope */
-	RECORD_EXIT,    /* struct record_header: the last thread has ended */
+	RECORD_EXIT,    /* struct exit_record */
 	RECORD_LAUNCH,
 	RECORD_SYNC,
 	RECORD_WAIT,        /* struct wait_record */
@@ -85,6 +85,13 @@ struct fork_record {
 	__u64 start_boottime_ns;
 	__u32 parent_pid;
 	__u32 namespace_pid; /* the child's pid as it sees it */
+};
+
+/* The last thread has ended. */
+struct exit_record {
+	struct record_header header;
+	__s32 status; /* as wait() gives it */
+	__u32 unused;
 };
 
 #define EXEC_MAX_ARGUMENT_BYTES 4096

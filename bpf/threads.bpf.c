@@ -2,7 +2,6 @@
 #include "bpf/waits.h"
 
 #define TASK_UNINTERRUPTIBLE 0x2
-#define TASK_STOPPED_OR_TRACED 0xc
 #define TASK_WAKING 0x200
 
 /* The agent sets these before each listing. */

@@ -11,6 +11,7 @@
 #include "agent/gpu/return_safety.h"
 #include "agent/gpu/schedule.h"
 #include "agent/overhead/overhead.h"
+#include "agent/vitals/vitals.h"
 #include "bpf/cost_records.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -117,6 +118,9 @@ static void record_call(struct follower *f, const struct collective_call *call, 
 	recorder__add(f->host->parts.recorder, &event);
 	if (call->sequence < 0 && !collective__is_pairwise(call->operation))
 		lose(f, LOSS_COLLECTIVES_UNNUMBERED, 1);
+	vitals__add_call(f->process, &event, &call->detail);
+	if (!f->probing && (!f->plugin || !call->launch_from_ns))
+		vitals__note_gap(f->process, call->detail.backend); /* the record was read late */
 	transfers__add_call(&f->transfers, call, &event);
 	f->bill.calls++;
 	if (weight == 1)
@@ -130,6 +134,8 @@ static void on_plugin_call(void *context, const struct collective_call *call)
 	book(f, call->thread->tid, PLUGIN_CALL_NS);
 	if (f->detail != FOLLOW_NOTHING)
 		record_call(f, call, 1);
+	else
+		vitals__note_gap(f->process, NULL);
 }
 
 /* ---- Probes ---- */
@@ -189,6 +195,7 @@ static void stop_probing(struct follower *f, uint64_t now_ns)
 	collective_probes__detach(&f->probes, SET_NCCL_CALLS);
 	collective_probes__detach(&f->probes, SET_GLOO_CALLS);
 	transfers__note_gap(&f->transfers, target->until_ns);
+	vitals__note_gap(f->process, f->plugin ? "gloo" : NULL);
 	if (!f->plugin)
 		steps__note_gap(f->process);
 	f->probing = f->in_window = false;

@@ -254,6 +254,7 @@ static void on_process_exit(void *context, const struct record_header *header, s
 	if (!entry)
 		return;
 	entry->process.ended_ns = header->time_ns;
+	entry->process.exit_status = ((const struct exit_record *)header)->status;
 	mark_exited(context, entry);
 }
 

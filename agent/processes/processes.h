@@ -23,6 +23,7 @@ enum process_slot {
 	PROCESS_SLOT_STEPS,
 	PROCESS_SLOT_CAPTURES,
 	PROCESS_SLOT_OVERHEAD,
+	PROCESS_SLOT_VITALS,
 	PROCESS_SLOT_COUNT,
 };
 
@@ -37,6 +38,7 @@ struct process {
 	bool exited;                   /* it lingers while its records may still arrive */
 	/* From the kernel's records, which may be read late; 0 without one. */
 	uint64_t mapped_ns, ended_ns; /* of its latest mapping, and of its exit */
+	int exit_status;              /* as wait() gives it, with ended_ns */
 	void *slots[PROCESS_SLOT_COUNT];
 };
 

@@ -126,6 +126,8 @@ static int send_part(const struct batch *batch, size_t first, size_t count)
 		for (size_t i = 0; profile.totals && i < count; i++)
 			profile.totals[profile.n_totals++] =
 				convert_total(tables, batch->totals[first + i]);
+		if (!first && batch->annex.write)
+			batch->annex.write(batch->annex.context, batch, tables, &profile);
 	}
 	result = tables__attach(tables, &message);
 	if (!result)

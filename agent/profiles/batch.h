@@ -25,6 +25,16 @@ struct total {
 	Wire__Range range; /* of a gauge */
 };
 
+struct batch;
+struct tables;
+
+/* Adds to a profile's first message. It may be called again, if that was too large. */
+struct batch_annex {
+	void (*write)(void *context, const struct batch *batch, struct tables *tables,
+		      Wire__Profile *profile);
+	void *context;
+};
+
 struct batch {
 	struct pool *pool;
 	struct outbox *outbox;
@@ -38,6 +48,7 @@ struct batch {
 	const struct total *const *totals;
 	size_t count;
 	bool last;
+	struct batch_annex annex; /* may be all zeros */
 
 	uint32_t chunk; /* the next chunk's number, advanced by each message sent */
 	uint64_t bytes; /* sent */

@@ -1,6 +1,5 @@
 #include "agent/profiles/recorder.h"
 
-#include "agent/profiles/batch.h"
 #include "common/clock.h"
 #include "common/hash.h"
 #include "common/macros.h"
@@ -33,7 +32,10 @@ struct recorder {
 	void *finder_context;
 	kernel_watcher watch_kernel;
 	void *watcher_context;
+	struct batch_annex annex;
 };
+
+static void send_window(struct recorder *recorder, uint64_t now_ns, struct batch_annex annex);
 
 struct recorder *recorder__new(struct pool *pool, struct outbox *outbox, uint64_t now_ns)
 {
@@ -128,6 +130,17 @@ static struct job *job_named(struct recorder *recorder, const char *name)
 	return job;
 }
 
+void recorder__annex(struct recorder *recorder, const struct batch_annex *annex)
+{
+	recorder->annex = *annex;
+}
+
+void recorder__mention(struct recorder *recorder, const struct subject *subject)
+{
+	if (!job_named(recorder, subject->job))
+		recorder__lose(recorder, NULL, LOSS_EVENTS_DROPPED, 1);
+}
+
 static bool is_summed_by_detail(Wire__Kind kind)
 {
 	return kind == WIRE__KIND__KIND_GAUGE || kind == WIRE__KIND__KIND_XID ||
@@ -192,7 +205,7 @@ static void add_up(struct recorder *recorder, const struct event *event)
 	total->seen_ns += event->duration_ns;
 	total->bytes += event->bytes;
 	if (recorder->total_count >= MAX_TOTALS)
-		recorder__flush(recorder, clock__monotonic_ns());
+		send_window(recorder, clock__monotonic_ns(), (struct batch_annex){ 0 });
 }
 
 /* Each kernel that was seen comes here once; its scaled copy is for profiles only. */
@@ -213,7 +226,7 @@ static void add_duration(struct recorder *recorder, const struct event *kernel)
 	total->seen_ns += kernel->duration_ns;
 	total->longest_ns = MAX(total->longest_ns, kernel->duration_ns);
 	if (recorder->total_count >= MAX_TOTALS)
-		recorder__flush(recorder, clock__monotonic_ns());
+		send_window(recorder, clock__monotonic_ns(), (struct batch_annex){ 0 });
 }
 
 static bool is_summed(Wire__Kind kind)
@@ -286,12 +299,13 @@ static void send_job(struct recorder *recorder, struct job *job, struct batch ba
 	}
 }
 
-void recorder__flush(struct recorder *recorder, uint64_t now_ns)
+static void send_window(struct recorder *recorder, uint64_t now_ns, struct batch_annex annex)
 {
 	struct batch batch = { .pool = recorder->pool,
 			       .outbox = recorder->outbox,
 			       .start_ns = recorder->start_ns,
 			       .end_ns = now_ns,
+			       .annex = annex,
 			       .losses = &recorder->node_losses };
 	struct job *job, *next;
 
@@ -306,4 +320,9 @@ void recorder__flush(struct recorder *recorder, uint64_t now_ns)
 	}
 	recorder->total_count = 0;
 	recorder->start_ns = now_ns;
+}
+
+void recorder__flush(struct recorder *recorder, uint64_t now_ns)
+{
+	send_window(recorder, now_ns, recorder->annex);
 }

@@ -5,9 +5,7 @@
 #ifndef LOCKSTEP_RECORDER_H
 #define LOCKSTEP_RECORDER_H
 
-#include "agent/profiles/event.h"
-#include "agent/profiles/outbox.h"
-#include "agent/profiles/tally.h"
+#include "agent/profiles/batch.h"
 
 struct recorder_listener {
 	void (*on_event)(void *context, const struct event *event);
@@ -45,6 +43,11 @@ void recorder__add(struct recorder *recorder, const struct event *event);
 /* With no subject the loss is the node's, and every job on the node shows it. */
 void recorder__lose(struct recorder *recorder, const struct subject *subject, enum loss loss,
 		    uint64_t count);
+
+/* Copies the one annex. A window that is sent early, for its size, goes without. */
+void recorder__annex(struct recorder *recorder, const struct batch_annex *annex);
+/* The subject's job gets a message for this window even if it has no events. */
+void recorder__mention(struct recorder *recorder, const struct subject *subject);
 
 /* Ends the window at now_ns and sends its profiles. */
 void recorder__flush(struct recorder *recorder, uint64_t now_ns);

@@ -178,6 +178,11 @@ uint32_t tables__thread(struct tables *t, const struct thread *thread)
 	return index_of(t, &t->threads, thread, convert_thread);
 }
 
+uint64_t tables__unix_ns(const struct tables *t, uint64_t monotonic_ns)
+{
+	return monotonic_ns + t->offset_ns;
+}
+
 int tables__attach(struct tables *t, Wire__Batch *batch)
 {
 	batch->strings = (char **)t->strings.items;

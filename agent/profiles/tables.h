@@ -18,6 +18,8 @@ uint32_t tables__text(struct tables *tables, const char *text);
 uint32_t tables__stack(struct tables *tables, const struct stack *stack);
 uint32_t tables__thread(struct tables *tables, const struct thread *thread);
 
+uint64_t tables__unix_ns(const struct tables *tables, uint64_t monotonic_ns);
+
 /* Memory that is freed with the tables, or NULL. */
 void *tables__allocate(struct tables *tables, size_t bytes);
 /* Points the batch at the tables. Returns 0 or -ENOMEM. */
