@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/timex.h>
 #include <time.h>
 
 /* A reading that took longer than this was interrupted. */
@@ -43,4 +44,14 @@ uint64_t clock__offset_ns(void)
 	if (llabs((long long)(offset - known)) > (long long)STEP_NS)
 		known = offset;
 	return known;
+}
+
+uint64_t clock__error_ns(void)
+{
+	struct timex state = { .modes = 0 }; /* only reads, so it needs no privilege */
+	int result = adjtimex(&state);
+
+	if (result < 0 || result == TIME_ERROR)
+		return 0;
+	return state.maxerror > 0 ? (uint64_t)state.maxerror * NS_PER_US : NS_PER_US;
 }

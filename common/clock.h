@@ -15,5 +15,7 @@ uint64_t clock__unix_ns(void);
  * at different moments keep their exact distance.
  */
 uint64_t clock__offset_ns(void);
+/* The kernel's bound on the error of Unix time, or 0 if no time service keeps the clock. */
+uint64_t clock__error_ns(void);
 
 #endif

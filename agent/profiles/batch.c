@@ -110,6 +110,7 @@ static int send_part(const struct batch *batch, size_t first, size_t count)
 	message.start_ns = batch->start_ns + offset_ns;
 	message.end_ns = MAX(batch->start_ns, batch->end_ns) + offset_ns;
 	message.monotonic_offset_ns = offset_ns;
+	message.clock_error_ns = clock__error_ns();
 	add_losses(tables, batch->losses, &message);
 	if (batch->capture) {
 		message.timeline = &timeline;

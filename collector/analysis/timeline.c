@@ -12,7 +12,7 @@
 #define LARGEST_KEPT_CORRELATION (1ULL << 36)
 
 struct process_key {
-	const char *node;
+	const void *place;
 	uint64_t pid, start_ns;
 };
 
@@ -37,10 +37,19 @@ uint64_t timeline__end_ns(const Wire__Batch *batch, const Wire__Event *event)
 	return start_ns + MIN(event->duration_ns, INT64_MAX - start_ns);
 }
 
-static struct timeline_process *get_process(struct timeline *timeline, const char *node,
-					    const Wire__Process *wire)
+/* A step of the wall clock moves a process's start. Imported files may have equal pids. */
+static struct process_key identify(const struct node_clock *clock, const Wire__Batch *batch,
+				   const Wire__Process *wire)
 {
-	struct process_key key = { node, wire->pid, wire->start_ns };
+	return (struct process_key){ clock->imported ? (const void *)clock : clock->node, wire->pid,
+				     clock__steady_ns(batch, wire->start_ns) };
+}
+
+static struct timeline_process *
+get_process(struct timeline *timeline, const struct node_clock *clock, const Wire__Process *wire)
+{
+	const char *node = clock->node;
+	struct process_key key = identify(clock, timeline->catalog.batch, wire);
 	struct timeline_process *process = table__get(&timeline->processes, &key, sizeof(key));
 
 	if (!process)
@@ -53,10 +62,13 @@ static struct timeline_process *get_process(struct timeline *timeline, const cha
 		process->world_size = wire->world_size;
 		process->helper = wire->helper;
 	}
+	process->clock = !process->node || process->clock == clock ? clock : NULL;
+	process->imported = clock->imported;
 	process->node = node;
 	process->pid = wire->pid;
 	process->transfers.value_bytes = sizeof(struct timeline_collective);
 	process->metadata.value_bytes = process->properties.value_bytes = sizeof(const char *);
+	process->members.value_bytes = sizeof(const char *);
 	return process->name ? process : NULL;
 }
 
@@ -76,13 +88,14 @@ static struct timeline_thread *get_thread(struct timeline *timeline,
 }
 
 static int add_span(struct timeline *timeline, struct timeline_spans *spans,
-		    const Wire__Event *event)
+		    const struct node_clock *clock, const Wire__Event *event)
 {
 	const Wire__Batch *batch = timeline->catalog.batch;
 	uint32_t name = event->kind == WIRE__KIND__KIND_SAMPLE ? event->action : event->name;
 	struct timeline_span span = {
-		.start_ns = timeline__start_ns(batch, event),
-		.end_ns = timeline__end_ns(batch, event),
+		.start_ns = clock__steady_ns(batch, timeline__start_ns(batch, event)),
+		.end_ns = clock__steady_ns(batch, timeline__end_ns(batch, event)),
+		.clock = clock,
 		.stack = catalog__nonempty(&timeline->catalog,
 					   catalog__stack(&timeline->catalog, event->stack)),
 		.name = catalog__string(&timeline->catalog, batch->strings[name]),
@@ -150,8 +163,8 @@ static int add_metadata(struct timeline *timeline, struct timeline_process *proc
 			const Wire__Event *event)
 {
 	char **strings = timeline->catalog.batch->strings;
-	const char **value =
-		table__get(&process->metadata, strings[event->name], strlen(strings[event->name]));
+	struct table *table = event->number == 1 ? &process->members : &process->metadata;
+	const char **value = table__get(table, strings[event->name], strlen(strings[event->name]));
 
 	if (value)
 		*value = catalog__string(&timeline->catalog, strings[event->detail]);
@@ -159,17 +172,19 @@ static int add_metadata(struct timeline *timeline, struct timeline_process *proc
 }
 
 static int add_event(struct timeline *timeline, struct timeline_process *process,
-		     struct timeline_thread *thread, const Wire__Event *event)
+		     struct timeline_thread *thread, const struct node_clock *clock,
+		     const Wire__Event *event)
 {
 	const char *name = timeline->catalog.batch->strings[event->name];
 
+	process->largest_correlation = MAX(process->largest_correlation, event->correlation);
 	switch (event->kind) {
 	case WIRE__KIND__KIND_SAMPLE:
-		return add_span(timeline, &thread->spans[SPAN_SAMPLE], event);
+		return add_span(timeline, &thread->spans[SPAN_SAMPLE], clock, event);
 	case WIRE__KIND__KIND_ACTION:
-		return add_span(timeline, &thread->spans[SPAN_ACTION], event);
+		return add_span(timeline, &thread->spans[SPAN_ACTION], clock, event);
 	case WIRE__KIND__KIND_STEP:
-		return add_span(timeline, &thread->spans[SPAN_STEP], event);
+		return add_span(timeline, &thread->spans[SPAN_STEP], clock, event);
 	case WIRE__KIND__KIND_LAUNCH:
 		return add_launch(process, event);
 	case WIRE__KIND__KIND_DEVICE_PROPERTIES:
@@ -184,7 +199,7 @@ static int add_event(struct timeline *timeline, struct timeline_process *process
 		process->traced_ns += event->duration_ns;
 		return 0;
 	case WIRE__KIND__KIND_TRANSFER:
-		return add_transfer(timeline, process, event);
+		return process->imported ? 0 : add_transfer(timeline, process, event);
 	case WIRE__KIND__KIND_METADATA:
 		return add_metadata(timeline, process, event);
 	case WIRE__KIND__KIND_MEMBER:
@@ -201,6 +216,8 @@ static int add_event(struct timeline *timeline, struct timeline_process *process
 	case WIRE__KIND__KIND_OPERATOR:
 	case WIRE__KIND__KIND_THREAD:
 	case WIRE__KIND__KIND_PAUSE:
+	case WIRE__KIND__KIND_IMPORTED:
+	case WIRE__KIND__KIND_FOREIGN:
 		return 0;
 	default:
 		timeline->unknown_events++;
@@ -208,19 +225,25 @@ static int add_event(struct timeline *timeline, struct timeline_process *process
 	}
 }
 
-static int add_sender(struct timeline *timeline, const char *node, const Wire__Batch *batch)
+static int add_sender(struct timeline *timeline, const struct node_clock *clock,
+		      const Wire__Batch *batch)
 {
-	uint64_t key[] = { (uintptr_t)node, batch->agent_run };
-	struct timeline_sender *sender = table__get(&timeline->senders, key, sizeof(key));
+	uintptr_t key = (uintptr_t)clock;
+	struct timeline_sender *sender = table__get(&timeline->senders, &key, sizeof(key));
+	int64_t start_ns = (int64_t)clock__steady_ns(batch, batch->start_ns);
+	int64_t end_ns = (int64_t)clock__steady_ns(batch, batch->end_ns);
 
 	if (!sender)
 		return -ENOMEM;
-	sender->node = node;
+	sender->node = clock->node;
+	sender->clock = clock;
+	if (!sender->chunks || start_ns < (int64_t)sender->start_ns)
+		sender->start_ns = (uint64_t)start_ns;
+	if (!sender->chunks || end_ns > (int64_t)sender->end_ns)
+		sender->end_ns = (uint64_t)end_ns;
 	sender->chunks++;
 	sender->highest_chunk = MAX(sender->highest_chunk, batch->timeline->chunk);
 	sender->finished |= batch->timeline->last;
-	timeline->start_ns = MIN(timeline->start_ns, batch->start_ns);
-	timeline->end_ns = MAX(timeline->end_ns, batch->end_ns);
 	return 0;
 }
 
@@ -234,30 +257,39 @@ static bool is_selected(const struct timeline *timeline, const Wire__Process *pr
 	return timeline->rank < 0 || process->rank == timeline->rank;
 }
 
+static const struct node_clock *get_clock(struct timeline *timeline, const Wire__Batch *batch)
+{
+	const struct node_clock *clock;
+
+	if (timeline->clocks != &timeline->own_clocks)
+		return clocks__find(timeline->clocks, batch);
+	clock = clocks__add(&timeline->own_clocks, batch);
+	return clock && !matching__add(&timeline->own_matching, clock, batch) ? clock : NULL;
+}
+
 static int add_chunk(const Wire__Batch *batch, void *context)
 {
 	struct timeline *timeline = context;
-	const char *node = catalog__string(&timeline->catalog, batch->node);
+	const struct node_clock *clock = get_clock(timeline, batch);
 	struct timeline_process *process = NULL;
 	struct timeline_thread *thread = NULL;
 	uint32_t thread_index = 0;
 	int err;
 
-	if (!node)
+	if (!clock)
 		return -ENOMEM;
-	err = catalog__enter(&timeline->catalog, batch) ?: add_sender(timeline, node, batch);
+	err = catalog__enter(&timeline->catalog, batch) ?: add_sender(timeline, clock, batch);
 	for (size_t i = 0; !err && i < batch->timeline->n_events; i++) {
 		const Wire__Event *event = batch->timeline->events[i];
 
-		timeline->base_ns = MIN(timeline->base_ns, timeline__start_ns(batch, event));
 		if (!is_selected(timeline, process_of(batch, event->thread)))
 			continue;
 		if (!thread || thread_index != event->thread) {
 			thread_index = event->thread;
-			process = get_process(timeline, node, process_of(batch, thread_index));
+			process = get_process(timeline, clock, process_of(batch, thread_index));
 			thread = process ? get_thread(timeline, process, thread_index) : NULL;
 		}
-		err = thread ? add_event(timeline, process, thread, event) : -ENOMEM;
+		err = thread ? add_event(timeline, process, thread, clock, event) : -ENOMEM;
 	}
 	return err;
 }
@@ -277,23 +309,18 @@ bool correlations__has(const struct correlations *correlations, uint64_t correla
 	return find_id(correlations, correlation);
 }
 
-static uint64_t largest_correlation(const struct timeline_process *process)
-{
-	const struct correlations *a = &process->launched, *b = &process->executed;
-
-	return MAX(a->count ? a->items[a->count - 1] : 0, b->count ? b->items[b->count - 1] : 0);
-}
-
 uint64_t timeline_process__flow(const struct timeline_process *process, uint64_t correlation)
 {
 	const uint64_t *found;
 
-	if (largest_correlation(process) <= LARGEST_KEPT_CORRELATION)
+	if (process->largest_correlation <= LARGEST_KEPT_CORRELATION)
 		return process->flow_base + correlation;
 	found = find_id(&process->launched, correlation);
 	if (found)
 		return process->flow_base + 1 + (uint64_t)(found - process->launched.items);
 	found = find_id(&process->executed, correlation);
+	if (!found) /* no arrow has it */
+		return correlation;
 	return process->flow_base + 1 + process->launched.count +
 	       (uint64_t)(found - process->executed.items);
 }
@@ -316,8 +343,8 @@ static uint64_t join_launches(struct timeline_process *process)
 	}
 	vector__each(id, &process->optional)
 		process->unexecuted -= !correlations__has(executed, *id);
-	if (largest_correlation(process) <= LARGEST_KEPT_CORRELATION)
-		return largest_correlation(process);
+	if (process->largest_correlation <= LARGEST_KEPT_CORRELATION)
+		return process->largest_correlation;
 	return launched->count + executed->count;
 }
 
@@ -345,46 +372,115 @@ static int claim_pid(struct table *taken, uint32_t wanted, uint32_t *out)
 	return table__get(taken, out, sizeof(*out)) ? 0 : -ENOMEM;
 }
 
+static int align(struct timeline *timeline, bool unaligned)
+{
+	static const struct matching none;
+	int err = matching__finish(&timeline->own_matching)
+			  ?: clocks__solve(&timeline->own_clocks,
+					   unaligned ? &none : &timeline->own_matching);
+
+	table__each(struct timeline_sender, sender, &timeline->senders) {
+		const struct node_clock *clock = sender->clock;
+
+		timeline->start_ns =
+			MIN(timeline->start_ns, node_clock__job_ns(clock, sender->start_ns));
+		timeline->end_ns = MAX(timeline->end_ns, node_clock__job_ns(clock, sender->end_ns));
+		timeline->base_ns =
+			MIN(timeline->base_ns, node_clock__job_ns(clock, clock->first_ns));
+	}
+	timeline->start_ns = MIN(timeline->start_ns, timeline->end_ns);
+	timeline->base_ns = MIN(timeline->base_ns, timeline->start_ns) / NS_PER_S * NS_PER_S;
+	return err ?: matching__order(&timeline->own_matching);
+}
+
+static void order_spans(struct timeline_spans *spans)
+{
+	vector__each(span, spans) {
+		span->start_ns = node_clock__job_ns(span->clock, span->start_ns);
+		span->end_ns = MAX(node_clock__job_ns(span->clock, span->end_ns), span->start_ns);
+	}
+	if (spans->count)
+		qsort(spans->items, spans->count, sizeof(*spans->items), compare_spans);
+}
+
 static int finish(struct timeline *timeline)
 {
 	struct table taken = { 0 };
-	uint64_t flows = 0;
 	int err = 0;
 
-	timeline->start_ns = MIN(timeline->start_ns, timeline->end_ns);
-	timeline->base_ns = MIN(timeline->base_ns, timeline->start_ns) / NS_PER_S * NS_PER_S;
 	table__sort(&timeline->processes, compare_processes);
 	table__each(struct timeline_process, process, &timeline->processes) {
-		process->flow_base = flows;
-		flows += join_launches(process);
+		process->flow_base = timeline->flows;
+		timeline->flows += join_launches(process);
 		err = err ?: claim_pid(&taken, process->pid, &process->trace_pid);
 	}
 	table__each(struct timeline_device, device, &timeline->devices)
 		err = err ?: claim_pid(&taken, device->index, &device->trace_pid);
 	table__each(struct timeline_thread, thread, &timeline->threads)
 		for (int kind = 0; kind < SPAN_KINDS; kind++)
-			if (thread->spans[kind].count)
-				qsort(thread->spans[kind].items, thread->spans[kind].count,
-				      sizeof(struct timeline_span), compare_spans);
+			order_spans(&thread->spans[kind]);
 	table__clear(&taken);
 	return err;
 }
 
-int timeline__load(struct store *store, const struct store_selection *selection, int64_t rank,
-		   struct stack_view view, struct timeline *out)
+/* Narrows the selection to the node, and to the sender, that has all of the rank. */
+static void borrow(struct timeline *timeline, const struct timeline *whole)
 {
+	const struct timeline_process *first = NULL;
+	bool one_node = true, one_clock = true;
+
+	timeline->clocks = whole->clocks;
+	timeline->matching = whole->matching;
+	timeline->start_ns = whole->start_ns;
+	timeline->end_ns = whole->end_ns;
+	timeline->base_ns = whole->base_ns;
+	table__each(struct timeline_process, process, &whole->processes) {
+		if (timeline->rank >= 0 && process->rank != timeline->rank)
+			continue;
+		first = first ?: process;
+		one_node &= process->node == first->node;
+		one_clock &= process->clock && process->clock == first->clock;
+	}
+	if (first && one_node)
+		timeline->selection.node = first->node;
+	if (first && one_clock)
+		timeline->selection.agent_run = first->clock->agent_run;
+}
+
+int timeline__load_with(struct store *store, const struct store_selection *selection,
+			const struct timeline_options *options, struct timeline *out)
+{
+	int err;
+
 	*out = (struct timeline){
 		.selection = *selection,
-		.rank = rank,
+		.rank = options->rank,
 		.processes = TABLE(struct timeline_process),
 		.devices = TABLE(struct timeline_device),
 		.threads = TABLE(struct timeline_thread),
 		.senders = TABLE(struct timeline_sender),
 		.start_ns = UINT64_MAX,
 		.base_ns = UINT64_MAX,
+		.clocks = &out->own_clocks,
+		.matching = &out->own_matching,
 	};
-	catalog__init(&out->catalog, view);
-	return store__each_batch(store, selection, add_chunk, out) ?: finish(out);
+	catalog__init(&out->catalog, options->view);
+	clocks__init(&out->own_clocks);
+	matching__init(&out->own_matching);
+	if (options->whole)
+		borrow(out, options->whole);
+	err = store__each_batch(store, &out->selection, add_chunk, out);
+	if (!err && !options->whole)
+		err = align(out, options->unaligned);
+	return err ?: finish(out);
+}
+
+int timeline__load(struct store *store, const struct store_selection *selection, int64_t rank,
+		   struct stack_view view, struct timeline *out)
+{
+	const struct timeline_options options = { .rank = rank, .view = view };
+
+	return timeline__load_with(store, selection, &options, out);
 }
 
 void timeline__clear(struct timeline *timeline)
@@ -395,6 +491,7 @@ void timeline__clear(struct timeline *timeline)
 		table__clear(&process->transfers);
 		vector__free(&process->optional);
 		table__clear(&process->metadata);
+		table__clear(&process->members);
 		table__clear(&process->properties);
 	}
 	table__each(struct timeline_thread, thread, &timeline->threads)
@@ -405,6 +502,8 @@ void timeline__clear(struct timeline *timeline)
 	table__clear(&timeline->threads);
 	table__clear(&timeline->senders);
 	table__clear(&timeline->warnings);
+	matching__clear(&timeline->own_matching);
+	clocks__clear(&timeline->own_clocks);
 	catalog__clear(&timeline->catalog);
 }
 
@@ -412,9 +511,7 @@ struct timeline_thread *timeline__thread(const struct timeline *timeline, const 
 					 uint32_t thread_index)
 {
 	const Wire__Process *wire = process_of(batch, thread_index);
-	const void *node =
-		table__find(&timeline->catalog.strings, batch->node, strlen(batch->node));
-	struct process_key process = { node ? table__key(node) : NULL, wire->pid, wire->start_ns };
+	struct process_key process = identify(clocks__find(timeline->clocks, batch), batch, wire);
 	struct member_key key = { table__find(&timeline->processes, &process, sizeof(process)),
 				  batch->threads[thread_index]->tid };
 

@@ -44,11 +44,14 @@ int store__each_batch(struct store *store, const struct store_selection *selecti
 	struct visit state = { store, visit, context };
 
 	if (selection->capture)
-		return sql__each(store, visit_id, &state,
-				 "SELECT batches.id FROM batches JOIN runs ON runs.id = run"
-				 " WHERE job = (SELECT id FROM jobs WHERE name = ?) AND capture = ?"
-				 " ORDER BY node, run, sequence",
-				 "tt", selection->job, selection->capture);
+		return sql__each(
+			store, visit_id, &state,
+			"SELECT batches.id FROM batches JOIN runs ON runs.id = run"
+			" WHERE job = (SELECT id FROM jobs WHERE name = ?1) AND capture = ?2"
+			" AND (?3 = '' OR node = ?3) AND ?4 IN (agent_run, 0)"
+			" ORDER BY node, run, sequence",
+			"ttti", selection->job, selection->capture, selection->node ?: "",
+			(int64_t)selection->agent_run);
 	return sql__each(
 		store, visit_id, &state,
 		"SELECT id FROM batches WHERE job = (SELECT id FROM jobs WHERE name = ?1)"

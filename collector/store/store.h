@@ -41,6 +41,8 @@ struct store_selection {
 	const char *job;
 	const char *capture;     /* NULL for profile windows */
 	uint64_t from_ns, to_ns; /* half-open; 0 leaves that end open; unused with a capture */
+	const char *node;        /* with a capture, only this node's chunks; NULL for all */
+	uint64_t agent_run;      /* with a node, only this run's; 0 for all */
 };
 
 /* The batch has passed message__decode() and lives for the call. Non-zero ends the visit. */
