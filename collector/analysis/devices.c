@@ -155,7 +155,9 @@ static json_t *describe_row(const struct row *row)
 
 int devices__load(struct store *store, const struct profile_filter *filter, json_t **out)
 {
-	struct store_selection selection = { filter->job, NULL, filter->from_ns, filter->to_ns };
+	struct store_selection selection = { .job = filter->job,
+					     .from_ns = filter->from_ns,
+					     .to_ns = filter->to_ns };
 	struct devices devices = { .filter = filter, .rows = TABLE(struct row) };
 	json_t *rows = json_array();
 	int err = rows ? store__each_batch(store, &selection, add_batch, &devices) : -ENOMEM;
