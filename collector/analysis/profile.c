@@ -267,8 +267,10 @@ static bool has_scanned_frame(const struct stack *stack)
 int profile__load(struct store *store, struct catalog *catalog, enum profile_type type,
 		  const struct profile_filter *filter, struct profile *out)
 {
-	struct store_selection selection = { filter->job, filter->capture, filter->from_ns,
-					     filter->to_ns };
+	struct store_selection selection = { .job = filter->job,
+					     .capture = filter->capture,
+					     .from_ns = filter->from_ns,
+					     .to_ns = filter->to_ns };
 	int err;
 
 	*out = (struct profile){

@@ -39,7 +39,8 @@ int api__devices(struct api_call *call)
 				"job's node shows whether NVML is there");
 	err = api__reply_json(call, rows);
 	return err
-		       ?: api__note_losses(call, &(struct store_selection){ filter.job, NULL,
-									    filter.from_ns,
-									    filter.to_ns });
+		       ?: api__note_losses(call,
+					   &(struct store_selection){ .job = filter.job,
+								      .from_ns = filter.from_ns,
+								      .to_ns = filter.to_ns });
 }

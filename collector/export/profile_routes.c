@@ -122,8 +122,10 @@ static int check_capture(struct api_call *call, const struct store_job *job,
 
 static struct store_selection selection_of(const struct profile_filter *filter)
 {
-	return (struct store_selection){ filter->job, filter->capture, filter->from_ns,
-					 filter->to_ns };
+	return (struct store_selection){ .job = filter->job,
+					 .capture = filter->capture,
+					 .from_ns = filter->from_ns,
+					 .to_ns = filter->to_ns };
 }
 
 static const char *explain_emptiness(const struct profile *profile)
