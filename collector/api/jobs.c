@@ -1,5 +1,8 @@
 #include "collector/api/jobs.h"
 
+#include <errno.h>
+
+#include "collector/monitor/ledger.h"
 #include "common/clock.h"
 #include "common/losses.h"
 #include "common/version.h"
@@ -47,11 +50,12 @@ static json_t *describe_captures(const struct store_job *job)
 
 	vector__each(capture, &job->captures)
 		append(&captures,
-		       json_pack("{ss sI sI sI sI sb sb}", "id", capture->id, "start_ns",
+		       json_pack("{ss sI sI sI sI sb sb sb}", "id", capture->id, "start_ns",
 				 (json_int_t)capture->start_ns, "end_ns",
 				 (json_int_t)capture->end_ns, "events", (json_int_t)capture->events,
 				 "nodes", (json_int_t)capture->nodes, "complete",
-				 capture->complete_nodes == capture->nodes, "dump", capture->dump));
+				 capture->complete_nodes == capture->nodes, "dump", capture->dump,
+				 "automatic", capture->automatic));
 	return captures;
 }
 
@@ -111,6 +115,19 @@ static json_t *describe_job(const struct store_job *job, const struct store_loss
 			 describe_overhead(&job->overhead));
 }
 
+static int reply_with_findings(struct api_call *call, const char *name, json_t *job)
+{
+	const struct ledger_query query = { .job = name, .filter = LEDGER_ONLY_OPEN };
+	json_t *findings;
+	int err = ledger__list(call->store, &query, &findings);
+
+	if (!err && json_object_set_new(job, "findings", findings))
+		err = -ENOMEM;
+	err = err ?: api__reply_json(call, json_incref(job));
+	json_decref(job);
+	return err;
+}
+
 static int write_job(struct api_call *call, const char *name)
 {
 	struct store_losses losses = { 0 };
@@ -118,7 +135,7 @@ static int write_job(struct api_call *call, const char *name)
 	int err = api__find_job(call, name, &job);
 
 	err = err ?: store__losses(call->store, &(struct store_selection){ .job = name }, &losses);
-	err = err ?: api__reply_json(call, describe_job(&job, &losses));
+	err = err ?: reply_with_findings(call, name, describe_job(&job, &losses));
 	store_losses__clear(&losses);
 	store_job__clear(&job);
 	return err;

@@ -8,6 +8,7 @@
 #include "collector/export/device_routes.h"
 #include "collector/export/profile_routes.h"
 #include "collector/export/trace_routes.h"
+#include "collector/monitor/finding_routes.h"
 
 static const struct api_route routes[] = {
 	{ "GET", "/api/v1/jobs", API_RIGHT_READ, api__jobs },
@@ -23,6 +24,7 @@ static const struct api_route routes[] = {
 	{ "GET", "/api/v1/captures", API_RIGHT_READ, api__captures },
 	{ "GET", "/api/v1/capture", API_RIGHT_READ, api__capture },
 	{ "GET", "/api/v1/mode", API_RIGHT_READ, api__mode },
+	{ "GET", "/api/v1/findings", API_RIGHT_READ, api__findings },
 	{ "GET", "/api/v1/nodes", API_RIGHT_READ, api__nodes },
 };
 

@@ -5,6 +5,7 @@
 
 #include "collector/cli/commands.h"
 #include "collector/client/client.h"
+#include "collector/coordination/fields.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/utf8.h"
@@ -87,6 +88,25 @@ static void print_job(const json_t *job, int name_columns)
 	print_losses(job);
 }
 
+static void print_findings(const json_t *jobs)
+{
+	const char *heading = "\nOpen findings:\n";
+	json_t *job, *finding;
+	size_t i, j;
+
+	json_array_foreach(jobs, i, job) {
+		json_array_foreach(json_object_get(job, "findings"), j, finding) {
+			char line[2 * NAME_BYTES];
+
+			snprintf(line, sizeof(line), "%s: %s: %s", field__text(job, "name"),
+				 field__text(finding, "kind"), field__text(finding, "summary"));
+			utf8__make_printable(line);
+			printf("%s  %s\n", heading, line);
+			heading = "";
+		}
+	}
+}
+
 static int print_table(struct client *client, const struct api_request *request)
 {
 	int name_columns = (int)strlen("JOB"), status;
@@ -111,6 +131,7 @@ static int print_table(struct client *client, const struct api_request *request)
 		log_info("there are no jobs yet");
 	json_array_foreach(jobs, i, job)
 		print_job(job, name_columns);
+	print_findings(jobs);
 	json_decref(jobs);
 	return EXIT_SUCCESS;
 }

@@ -55,12 +55,9 @@ static int find_capture(struct api_call *call, struct target *target, bool dump)
 {
 	const struct store_job *job = &target->job;
 	const char *wanted = target->query.capture;
-	const struct store_capture *latest = NULL;
-
 	/* A thread dump has no timeline, and a timeline has no dump. */
-	vector__each(capture, &job->captures)
-		if (capture->dump == dump)
-			latest = capture;
+	const struct store_capture *latest = store_job__latest_capture(job, dump);
+
 	if (!latest && (wanted || dump) && job->captures.count)
 		latest = &job->captures.items[job->captures.count - 1];
 	if (!latest)

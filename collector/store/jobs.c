@@ -1,5 +1,6 @@
 /* jobs.c - reads what the store knows of its jobs. */
 #include <errno.h>
+#include <string.h>
 
 #include "collector/store/sql.h"
 #include "common/macros.h"
@@ -69,6 +70,14 @@ static int take_rank(struct sql_row *row, void *context)
 	return -ENOMEM;
 }
 
+static bool is_automatic(const char *id)
+{
+	size_t prefix = strlen(STORE_AUTOMATIC_PREFIX);
+
+	return id && !strncmp(id, STORE_AUTOMATIC_PREFIX, prefix) &&
+	       strspn(id + prefix, "0123456789abcdef") == 12;
+}
+
 static int take_capture(struct sql_row *row, void *context)
 {
 	struct store_job *job = context;
@@ -79,6 +88,7 @@ static int take_capture(struct sql_row *row, void *context)
 		.events = sql__unsigned(row, 3),
 		.nodes = (uint32_t)sql__unsigned(row, 4),
 		.complete_nodes = (uint32_t)sql__unsigned(row, 5),
+		.automatic = is_automatic(sql__text(row, 0)),
 		.dump = sql__signed(row, 6),
 	};
 
@@ -151,4 +161,14 @@ void store_job__clear(struct store_job *job)
 	vector__free(&job->captures);
 	free(job->name);
 	*job = (struct store_job){ 0 };
+}
+
+const struct store_capture *store_job__latest_capture(const struct store_job *job, bool dump)
+{
+	const struct store_capture *latest = NULL;
+
+	vector__each(capture, &job->captures)
+		if (capture->dump == dump && (!latest || latest->automatic || !capture->automatic))
+			latest = capture;
+	return latest;
 }

@@ -99,6 +99,21 @@ static const struct change version_2[] = {
 	{ .sql = "CREATE TABLE leases (name TEXT PRIMARY KEY, holder TEXT NOT NULL,"
 		 "  until_ns INTEGER NOT NULL)" },
 
+	/* See monitor/ledger.h. `job` is its name, and `body` the finding's JSON. */
+	{ .sql = "CREATE TABLE findings (id TEXT PRIMARY KEY, job TEXT NOT NULL, kind TEXT NOT "
+		 "NULL,"
+		 "  state INTEGER NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,"
+		 "  first_seen_ns INTEGER NOT NULL, last_seen_ns INTEGER NOT NULL,"
+		 "  checked_ns INTEGER NOT NULL, captured_ns INTEGER NOT NULL,"
+		 "  relapses INTEGER NOT NULL, told_ns INTEGER NOT NULL, told_gist INTEGER NOT "
+		 "NULL,"
+		 "  body TEXT NOT NULL)" },
+	{ .sql = "CREATE INDEX findings_by_job ON findings (job, state)" },
+	{ .sql = "CREATE INDEX findings_by_state ON findings (state, captured_ns)" },
+	/* What the webhook has yet to take; see monitor/alerts.h. */
+	{ .sql = "CREATE TABLE alerts (number INTEGER PRIMARY KEY, made_ns INTEGER NOT NULL,"
+		 "  body TEXT NOT NULL)" },
+
 	{ 0 },
 };
 

@@ -60,12 +60,16 @@ struct store_rank {
 	char *node;
 };
 
+/* The id of a capture that a finding triggered is this and the 12 hex digits of its own. */
+#define STORE_AUTOMATIC_PREFIX "finding-"
+
 struct store_capture {
 	char *id;
 	uint64_t start_ns, end_ns;
 	uint64_t events;
 	uint32_t nodes;
 	uint32_t complete_nodes; /* those whose last chunk, and every one before it, has arrived */
+	bool automatic;          /* a finding triggered it */
 	bool dump;               /* of threads, so it has no timeline */
 };
 
@@ -93,6 +97,8 @@ void store_names__clear(struct store_names *names);
 /* Fills *out, or returns -ENOENT. */
 int store__job(struct store *store, const char *name, struct store_job *out);
 void store_job__clear(struct store_job *job); /* accepts all zeros */
+/* Its latest timeline or dump, or NULL. An automatic one counts only if there is no other. */
+const struct store_capture *store_job__latest_capture(const struct store_job *job, bool dump);
 
 struct store_loss {
 	char *name; /* for loss__describe() */
