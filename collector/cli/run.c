@@ -218,6 +218,7 @@ int command__run(int argc, char **argv)
 		.max_arguments = -1,
 		.stop_at_argument = true,
 	};
+	uint64_t started_ns = clock__unix_ns();
 	int status, err, first = options__parse(&command, argc, argv, &status);
 
 	if (!first)
@@ -233,6 +234,6 @@ int command__run(int argc, char **argv)
 	service__stop(&run.collector);
 	if (err)
 		return EXIT_FAILURE;
-	run_job__summarize(run.data, run.job, run.capture);
+	run_job__summarize(run.data, run.job, run.capture, started_ns);
 	return workload__mirror(status);
 }

@@ -6,9 +6,12 @@
 #include <string.h>
 
 #include "collector/client/client.h"
+#include "collector/coordination/fields.h"
+#include "collector/monitor/ledger.h"
 #include "common/log.h"
 
 #define MAX_STEM_LENGTH 64
+#define MAX_FINDINGS_TOLD 5
 
 static bool ends_with(const char *text, const char *end)
 {
@@ -101,8 +104,29 @@ static int find_device_work(const Wire__Batch *batch, UNUSED void *context)
 	return 0;
 }
 
+/* Returns how many there were. A job may be added to, so earlier runs' are left out. */
+static size_t tell_findings(struct store *store, const char *job, uint64_t since_ns)
+{
+	const struct ledger_query query = { .job = job, .from_ns = since_ns };
+	json_t *findings;
+	size_t count;
+
+	if (ledger__list(store, &query, &findings))
+		return 0;
+	count = json_array_size(findings);
+	for (size_t i = MIN(count, MAX_FINDINGS_TOLD); i--;) {
+		const json_t *finding = json_array_get(findings, i);
+
+		log_info("found: %s", field__text(finding, "summary"));
+	}
+	if (count > MAX_FINDINGS_TOLD)
+		log_info("the report has %zu earlier findings", count - MAX_FINDINGS_TOLD);
+	json_decref(findings);
+	return count;
+}
+
 static void describe(struct store *store, const struct store_job *job, const char *data_option,
-		     bool captured)
+		     bool captured, uint64_t since_ns)
 {
 	const struct store_selection selection = { .job = job->name };
 	struct api_call call = { .request = &(struct api_request){ .path = "the summary" },
@@ -118,6 +142,8 @@ static void describe(struct store *store, const struct store_job *job, const cha
 		log_info("%s", *note);
 	api_call__clear(&call);
 
+	if (tell_findings(store, job->name, since_ns))
+		suggest("report", job->name, "", data_option);
 	suggest("profile", job->name, "", data_option);
 	if (store__each_batch(store, &selection, find_device_work, NULL) > 0)
 		suggest("profile", job->name, " --type gpu", data_option);
@@ -126,7 +152,7 @@ static void describe(struct store *store, const struct store_job *job, const cha
 		suggest("trace", job->name, " -o trace.json.gz", data_option);
 }
 
-void run_job__summarize(const char *data_option, const char *name, bool captured)
+void run_job__summarize(const char *data_option, const char *name, bool captured, uint64_t since_ns)
 {
 	struct store_job job;
 	struct store *store;
@@ -140,7 +166,7 @@ void run_job__summarize(const char *data_option, const char *name, bool captured
 			"nothing was recorded for job %s; a command this short needs a higher --hz",
 			name);
 	if (!err)
-		describe(store, &job, data_option, captured);
+		describe(store, &job, data_option, captured, since_ns);
 	store_job__clear(&job);
 	store__free(store);
 }

@@ -3,6 +3,7 @@
 #define LOCKSTEP_RUN_JOB_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #define RUN_JOB_NAME_BYTES 96
 
@@ -13,6 +14,7 @@
 int run_job__choose_name(const char *data_dir, char *const *argv, char name[RUN_JOB_NAME_BYTES]);
 
 /* Says on standard error what was recorded and what to type next. `data_option` may be NULL. */
-void run_job__summarize(const char *data_option, const char *name, bool captured);
+void run_job__summarize(const char *data_option, const char *name, bool captured,
+			uint64_t since_ns);
 
 #endif
