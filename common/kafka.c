@@ -1,6 +1,8 @@
 #include "common/kafka.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
 #include <syslog.h>
 
@@ -26,6 +28,11 @@ const struct option_row kafka_option_rows[] = {
 	  .offset = offsetof(struct kafka_options, config_file),
 	  .value = "FILE",
 	  .help = "librdkafka settings, one KEY=VALUE on each line; keep passwords here" },
+	{ .name = "kafka-secrets",
+	  .type = OPTION_STRING,
+	  .offset = offsetof(struct kafka_options, secrets_dir),
+	  .value = "DIR",
+	  .help = "librdkafka settings, one in each file, such as DIR/sasl.password" },
 	{ .name = "topic-prefix",
 	  .type = OPTION_STRING,
 	  .offset = offsetof(struct kafka_options, topic_prefix),
@@ -129,6 +136,44 @@ static int apply_file(rd_kafka_conf_t *conf, const char *path)
 	return err;
 }
 
+static int apply_secret(rd_kafka_conf_t *conf, const char *dir, const char *key)
+{
+	char path[PATH_MAX], *value = NULL, *setting;
+	int err;
+
+	snprintf(path, sizeof(path), "%s/%s", dir, key);
+	err = text_file__read(path, &value);
+	if (err) {
+		log_error("--kafka-secrets: cannot read %s: %s", path, text_file__explain(err));
+		return err;
+	}
+	err = asprintf(&setting, "%s=%s", key, value) < 0 ? -ENOMEM : 0;
+	if (!err) {
+		err = apply_in_place(conf, setting, path);
+		free(setting);
+	}
+	free(value);
+	return err;
+}
+
+/* Kubernetes keeps folders of its own in a Secret's, under names that start with a dot. */
+static int apply_secrets(rd_kafka_conf_t *conf, const char *dir)
+{
+	DIR *listing = opendir(dir);
+	int err = 0;
+
+	if (!listing) {
+		log_error("--kafka-secrets: cannot list %s: %s", dir, strerror(errno));
+		return -EIO;
+	}
+	for (const struct dirent *entry; !err && (entry = readdir(listing));) {
+		if (entry->d_name[0] != '.')
+			err = apply_secret(conf, dir, entry->d_name);
+	}
+	closedir(listing);
+	return err;
+}
+
 static void log_from_librdkafka(const rd_kafka_t *client UNUSED, int level, const char *facility,
 				const char *text)
 {
@@ -189,6 +234,8 @@ int kafka__configure(const struct kafka_options *options, const char *const *def
 		err = apply_defaults(conf, defaults);
 	if (!err && options->config_file)
 		err = apply_file(conf, options->config_file);
+	if (!err && options->secrets_dir)
+		err = apply_secrets(conf, options->secrets_dir);
 	for (size_t i = 0; !err && i < options->settings.count; i++)
 		err = apply(conf, options->settings.items[i], "--kafka");
 	if (err) {
@@ -212,9 +259,10 @@ int kafka__check_options(const struct kafka_options *options)
 		return -EINVAL;
 	}
 	if (!options->brokers) {
-		if (!options->settings.count && !options->config_file)
+		if (!options->settings.count && !options->config_file && !options->secrets_dir)
 			return 0;
-		log_error("--kafka and --kafka-config need --brokers");
+		log_error("%s --brokers", options->secrets_dir ? "--kafka-secrets needs"
+							       : "--kafka and --kafka-config need");
 		return -EINVAL;
 	}
 	if (!options->brokers[strspn(options->brokers, ", ")]) {

@@ -13,20 +13,21 @@ struct kafka_options {
 	const char *brokers;         /* NULL: Kafka is not used */
 	struct option_list settings; /* KEY=VALUE; the owner calls vector__free() */
 	const char *config_file;     /* the same, one on each line */
+	const char *secrets_dir;     /* a file for each setting, named by its key */
 	const char *topic_prefix;
 };
 
-/* --brokers, --kafka, --kafka-config and --topic-prefix, for a struct kafka_options. */
+/* --brokers, --kafka, --kafka-config and the like, for a struct kafka_options. */
 extern const struct option_row kafka_option_rows[];
 
 /* Returns 0, or -EINVAL after explaining what is wrong with the options: wrong usage. */
 int kafka__check_options(const struct kafka_options *options);
 
 /*
- * Builds a configuration from `defaults` ("key=value", ending in NULL), then the file, then
- * --kafka. librdkafka's messages go to our log. An unreachable broker or a refused login gets one
- * warning a minute, provided that the client is polled. Values are never logged. The caller may set
- * the opaque pointer and further callbacks. Returns 0, or -errno after logging the cause.
+ * Builds a configuration from `defaults` ("key=value", ending in NULL), then the file, the secrets
+ * and --kafka. librdkafka's messages go to our log. An unreachable broker or a refused login gets
+ * one warning a minute, provided that the client is polled. Values are never logged. The caller may
+ * set the opaque pointer and further callbacks. Returns 0, or -errno after logging the cause.
  */
 int kafka__configure(const struct kafka_options *options, const char *const *defaults,
 		     rd_kafka_conf_t **out);

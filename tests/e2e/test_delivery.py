@@ -145,6 +145,24 @@ def test_a_bad_setting_is_explained_without_its_value(lab, line, complaint):
     assert SECRET not in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("name", "complaint"),
+    [
+        ("sasl.pasword", "there is no setting named sasl.pasword"),
+        ("security.protocol", "invalid or unsupported value for security.protocol"),
+    ],
+)
+def test_a_bad_secret_is_explained_without_its_value(lab, name, complaint):
+    secrets = lab.dir / "secrets"
+    (secrets / "..data").mkdir(parents=True)
+    (secrets / "linger.ms").write_bytes(b"10\r\n")
+    (secrets / name).write_text(SECRET)
+    command = [BIN / "lockstep-collector", "--listen", "127.0.0.1:0", "--data", lab.data]
+    done = lab.run(*command, "--brokers", "127.0.0.1:0", "--kafka-secrets", secrets, expect=2)
+    assert f"secrets/{name}: {complaint}" in done.stderr
+    assert SECRET not in done.stderr
+
+
 def test_settings_reach_librdkafka_and_secrets_reach_no_log(lab, kafka):
     config = lab.dir / "kafka.conf"
     config.write_text(f"security.protocol=sasl_plaintext\nsasl.password={SECRET}\n")
