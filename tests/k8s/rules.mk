@@ -1,0 +1,8 @@
+# The image and the chart, on a real Kubernetes node of the test's own.
+.PHONY: test-k8s
+
+test-k8s: ## Build the image and try the Helm chart on a real node; needs root; ARGS goes to pytest
+	$(Q)scripts/deps test k8s
+	$(Q)$(MAKE) --no-print-directory -j$$(nproc) all simgpu
+	$(Q)LOCKSTEP_BUILD=$(abspath $(O)) LOCKSTEP_CACHE=$(CACHE) $(VENV)/bin/pytest \
+		$(or $(ARGS),tests/k8s)
