@@ -22,7 +22,7 @@ def cluster(tmp_path_factory):
         pytest.skip("needs root, to run a kubelet")
     require_bpf()
     with isolated() as cgroup, closing(Cluster(cgroup, tmp_path_factory.mktemp("logs"))) as cluster:
-        cluster.start(images.build_all(STATE / "images"))
+        cluster.start(images.build_all(STATE / "images", cgroup))
         shutil.rmtree(STATE / "images")
         cluster.namespace(release.NAMESPACE)
         cluster.namespace(workloads.NAMESPACE)

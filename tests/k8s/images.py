@@ -11,19 +11,16 @@ TRAINER = f"{BASES}/trainer:1"
 BUILD_PATIENCE_S = 3600
 
 
-def buildah(*arguments):
+def buildah(cgroup, *arguments):
+    """In the cluster's cgroup, a build ends with a run that is killed."""
     store = ["--root", CACHE / "images", "--runroot", CACHE / "images/run"]
-    command = ["buildah", *store, "--storage-driver", "overlay", *arguments]
-    lock = CACHE / "images/lockstep.lock"
-    return call("flock", lock, "unshare", "--mount", *command, patience_s=BUILD_PATIENCE_S)
+    command = ["flock", CACHE / "images/lockstep.lock", "unshare", "--mount", "buildah", *store]
+    command += ["--storage-driver", "overlay", *arguments]
+    return call(*command, cgroup=cgroup, patience_s=BUILD_PATIENCE_S)
 
 
-def build(name, file, context, *options):
-    buildah("bud", "--pull-never", "--isolation=chroot", "-t", name, "-f", file, *options, context)
-
-
-def build_product(name):
-    """The downloads that a user's build makes are mounted from what `make` has fetched."""
+def product_options():
+    """What a user's build downloads is mounted here, from what `make` has fetched."""
     (CACHE / "images/ccache").mkdir(exist_ok=True)
     mounts = {
         CACHE / "nvidia": "/root/.cache/lockstep/nvidia",
@@ -36,23 +33,26 @@ def build_product(name):
     }
     options = [f"--volume={outer}:{inner}" for outer, inner in mounts.items()]
     options += [f"--build-arg={key}={value}" for key, value in arguments.items()]
-    build(name, ROOT / "deploy/Containerfile", ROOT, *options)
+    return [*options, "-f", ROOT / "deploy/Containerfile", ROOT]
 
 
-def build_all(folder):
+def build_all(folder, cgroup):
     """Returns the archives. The product has two releases, whose libraries differ."""
     context = folder / "context"
     context.mkdir(parents=True)
     sources = [ROOT / "tests/k8s/pause.c", ROOT / "tests/k8s/train.py"]
     sources += [ROOT / "tests/simgpu/simgpu.py", *BUILD.glob("tests/simgpu/lib*.so.*")]
     call("cp", *sources, context)
-    targets = {f"{REPOSITORY}:2": "release-2", PAUSE: "pause", TRAINER: "trainer"}
-    build_product(f"{REPOSITORY}:1")
-    for name, target in targets.items():
-        build(name, ROOT / "tests/k8s/Containerfile", context, f"--target={target}")
-    archives = []
-    for name in [*targets, f"{REPOSITORY}:1"]:
-        archives.append(folder / f"{len(archives)}.tar")
-        buildah("push", name, f"docker-archive:{archives[-1]}:{name}")
-        buildah("rmi", name)
+    ours = ["-f", ROOT / "tests/k8s/Containerfile", context]
+    builds = {
+        f"{REPOSITORY}:1": product_options(),
+        f"{REPOSITORY}:2": ["--target=release-2", *ours],
+        PAUSE: ["--target=pause", *ours],
+        TRAINER: ["--target=trainer", *ours],
+    }
+    archives = [folder / f"{number}.tar" for number in range(len(builds))]
+    for archive, (name, options) in zip(archives, builds.items(), strict=True):
+        buildah(cgroup, "bud", "--pull-never", "--isolation=chroot", "-t", name, *options)
+        buildah(cgroup, "push", name, f"docker-archive:{archive}:{name}")
+    buildah(cgroup, "rmi", *builds)
     return archives

@@ -25,7 +25,7 @@ def tool_environment():
     return dropped | {"PATH": path, "KUBECONFIG": os.devnull}
 
 
-def call(*command, stdin="", check=True, env=None, patience_s=PATIENCE_S):
+def call(*command, stdin="", check=True, env=None, cgroup=None, patience_s=PATIENCE_S):
     words = [str(word) for word in command]
     done = subprocess.run(
         words,
@@ -34,6 +34,7 @@ def call(*command, stdin="", check=True, env=None, patience_s=PATIENCE_S):
         capture_output=True,
         text=True,
         timeout=patience_s,
+        preexec_fn=cgroup and cgroup.join,
     )
     if check and done.returncode:
         pytest.fail(f"{shlex.join(words)} failed:\n{done.stdout[-4000:]}{done.stderr[-8000:]}")
