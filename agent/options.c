@@ -8,6 +8,7 @@
 #include "common/log.h"
 #include "common/request.h"
 
+#define DEFAULT_HZ 19
 #define FIELD(name) offsetof(struct agent_options, name)
 
 /* clang-format off */
@@ -21,8 +22,8 @@ static const struct option_row rows[] = {
 	  .help = "Put every process in this job, instead of finding each one's own" },
 	{ "node", OPTION_STRING, FIELD(node), .value = "NAME",
 	  .help = "This node's name (default: the host name)" },
-	{ "hz", OPTION_INTEGER, FIELD(hz), .value = "N", .fallback = "19", .min = 1, .max = 10000,
-	  .help = "Samples a second on each CPU" },
+	{ "hz", OPTION_INTEGER, FIELD(hz), .value = "N", .min = 1, .max = 10000,
+	  .help = "Samples a second on each CPU (default: 19, or fewer to keep the budget)" },
 	{ "no-offcpu", OPTION_FLAG, FIELD(no_offcpu), .help = "Do not follow where threads wait" },
 	{ "overhead-budget", OPTION_PERCENT, FIELD(budget), .value = "PERCENT", .fallback = "0.5%",
 	  .help = "The most that always-on work may take of a workload thread's time" },
@@ -88,6 +89,8 @@ static int complete(struct agent_options *options)
 		log_error("--ready-fd %d is not an open file descriptor", (int)options->ready_fd);
 		return -EINVAL;
 	}
+	options->hz_is_chosen = options->hz > 0;
+	options->hz = options->hz ?: DEFAULT_HZ;
 	options->gpu.capture = options->capture;
 	options->gpu.data_dir = options->data_dir;
 	return kafka__check_options(&options->kafka) ?: build_scope(options);

@@ -14,6 +14,7 @@ struct agent_options {
 	const char *job, *node, *data_dir, *capture_id;
 	const char *expected_program;
 	int64_t hz, ready_fd;
+	bool hz_is_chosen;
 	uint64_t window_ns, nvml_interval_ns, spool_bytes;
 	bool capture, check, no_offcpu;
 	double budget;

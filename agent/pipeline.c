@@ -188,7 +188,9 @@ static int make_modules(struct pipeline *pipeline)
 		return -ENOMEM;
 	if (vitals__new(parts, &pipeline->vitals))
 		return out_of_memory();
-	return overhead__new(parts, &pipeline->overhead) ? out_of_memory() : 0; /* the last */
+	/* The last. */
+	return overhead__new(parts, options->hz_is_chosen, &pipeline->overhead) ? out_of_memory()
+										: 0;
 }
 
 /* Windows end on multiples of their length by the wall clock, so that those of all nodes line up.

@@ -12,6 +12,15 @@ struct {
 	__type(value, struct thread_cost);
 } thread_costs SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 2048);
+	__type(key, __u32);
+	__type(value, struct thread_pace);
+} thread_paces SEC(".maps");
+
+__u32 thread_pace_count = 0;
+
 static const struct thread_cost no_cost;
 
 __hidden void cost__charge(__u32 pid, __u32 tid, enum cost_source source, __u64 ns)
@@ -29,7 +38,18 @@ __hidden void cost__charge(__u32 pid, __u32 tid, enum cost_source source, __u64 
 	}
 	cost->pid = pid;
 	cost->tid = tid;
+	cost->wait_stack_charges += source == COST_WAIT_STACKS;
 	barrier_var(index); /* so that the register that is checked is the one that is used */
 	if (index < COST_SOURCE_COUNT)
 		__sync_fetch_and_add(&cost->ns[index], ns);
+}
+
+__hidden const struct thread_pace *cost__pace(struct task_struct *task)
+{
+	__u32 tid;
+
+	if (!thread_pace_count)
+		return NULL;
+	tid = task_tid(task);
+	return bpf_map_lookup_elem(&thread_paces, &tid);
 }

@@ -19,4 +19,7 @@ static __always_inline __u64 cost__since(__u64 start_ns)
  */
 __hidden void cost__charge(__u32 pid, __u32 tid, enum cost_source source, __u64 ns);
 
+/* NULL unless the agent has slowed the work on this thread. */
+__hidden const struct thread_pace *cost__pace(struct task_struct *task);
+
 #endif

@@ -68,6 +68,7 @@ struct super_block {
 
 struct inode {
 	unsigned long i_ino;
+	long long i_size;
 	struct super_block *i_sb;
 };
 
@@ -107,6 +108,10 @@ struct mm_struct {
 struct vm_area_struct {
 	unsigned long vm_start, vm_end, vm_flags, vm_pgoff;
 	struct file *vm_file;
+};
+
+struct vm_unmapped_area_info {
+	unsigned long length;
 };
 
 struct pid_namespace;

@@ -7,7 +7,7 @@
 #define COMM_BYTES 16
 
 enum record_kind {
-	RECORD_SAMPLE,  /* struct record_header */
+	RECORD_SAMPLE,  /* struct sample_record */
 	RECORD_FORK,    /* struct fork_record */
 	RECORD_EXEC,    /* struct exec_record */
 	RECORD_MAPPING, /* struct mapping_record */
@@ -78,6 +78,11 @@ struct stack_snapshot {
 	__u64 kernel_addresses[SNAPSHOT_MAX_KERNEL_FRAMES];         /* leaf first */
 };
 _Static_assert(sizeof(struct stack_snapshot) == 720, "no hidden padding");
+
+struct sample_record {
+	struct record_header header;
+	__u64 ticks; /* that it stands for */
+};
 
 /* The header describes the child. Threads are not reported. */
 struct fork_record {

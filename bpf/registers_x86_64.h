@@ -2,6 +2,7 @@
 #ifndef LOCKSTEP_BPF_REGISTERS_X86_64_H
 #define LOCKSTEP_BPF_REGISTERS_X86_64_H
 
+#include "bpf/functions_x86_64.h"
 #include "bpf/kernel_types.h"
 #include "bpf/records.h"
 
@@ -20,6 +21,7 @@
 #define syscall_number(regs) ((regs)->orig_ax)
 #define syscall_address(regs) ((regs)->di)
 #define syscall_protection(regs) ((regs)->dx)
+#define syscall_mmap_flags(regs) ((regs)->r10)
 #define syscall_mmap_fd(regs) ((regs)->r8)
 
 #define in_user_mode(regs) ((long)(regs)->ip >= 0) /* the kernel has the upper half */

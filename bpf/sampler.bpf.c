@@ -1,7 +1,7 @@
 /* sampler.bpf.c - takes a CPU sample on each tick of a perf event. */
 #include "bpf/cost.h"
+#include "bpf/mappings.h"
 #include "bpf/registers_x86_64.h"
-#include "bpf/snapshot.h"
 
 /* The processes whose capture has a rate of its own. No other pays for it. */
 struct {
@@ -14,23 +14,32 @@ struct {
 static __always_inline int take_sample(void *ctx, __u8 flags)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct record_header record;
+	struct sample_record record = { .ticks = 1 };
+	const struct thread_pace *pace;
 
 	if (!task_in_scope(task))
 		return 0;
-	record__init(&record, RECORD_SAMPLE, task);
-	record.flags = flags;
+	pace = flags & RECORD_TIMELINE_ONLY ? NULL : cost__pace(task);
+	if (pace) {
+		record.ticks = pace->sample_every;
+		if (bpf_get_prandom_u32() % record.ticks)
+			return 0;
+	}
+	record__init(&record.header, RECORD_SAMPLE, task);
+	record.header.flags = flags;
 	if ((flags & RECORD_TIMELINE_ONLY) &&
-	    !bpf_map_lookup_elem(&timeline_processes, &record.pid))
+	    !bpf_map_lookup_elem(&timeline_processes, &record.header.pid))
 		return 0;
 	/* The context starts with the interrupted registers. */
-	if (in_user_mode((struct pt_regs *)ctx))
+	if (in_user_mode((struct pt_regs *)ctx)) {
 		ctx = NULL;
-	if (snapshot__emit(ctx, &records, SNAPSHOT_IN_SAMPLER, &record, sizeof(record)))
+		mappings__settle(task);
+	}
+	if (snapshot__emit(ctx, &records, SNAPSHOT_IN_SAMPLER, &record.header, sizeof(record)))
 		counter__add(COUNTER_SAMPLES_DROPPED);
-	cost__charge(record.pid, record.tid,
+	cost__charge(record.header.pid, record.header.tid,
 		     flags & RECORD_TIMELINE_ONLY ? COST_CAPTURE : COST_SAMPLING,
-		     cost__since(record.time_ns));
+		     cost__since(record.header.time_ns));
 	return 0;
 }
 

@@ -5,6 +5,8 @@
 #include "bpf/records.h"
 
 #define WAIT_WEIGHT_ONE 1024
+/* The shortest between a thread's stacks, outside captures. */
+#define WAIT_USUAL_INTERVAL_NS (10ULL * 1000 * 1000)
 
 enum wait_flags {
 	WAIT_STACK_FOLLOWS = RECORD_FIRST_OWN_FLAG, /* one may also have come at its start */

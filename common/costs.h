@@ -8,7 +8,9 @@
 /* clang-format off */
 #define COST_SOURCES(X) \
 	X(SAMPLING, "sampling") \
-	X(WAITS, "waits") \
+	X(WAITS, "waits") /* timing them */ \
+	X(WAIT_STACKS, "wait_stacks") \
+	X(MAPPINGS, "mappings") \
 	X(COLLECTIVES, "collectives") \
 	X(PROBES, "probes") /* in GPU windows */ \
 	X(LIBRARY, "library") /* likewise */ \

@@ -9,6 +9,7 @@
 #define LOSSES(X) \
 	/* Sampler and processes */ \
 	X(SAMPLES_DROPPED, "samples_dropped", "CPU samples were dropped because a ring was full") \
+	X(SAMPLES_THINNED, "samples_thinned", "CPU samples were left out to keep the overhead budget; the others are weighted to stand for them") \
 	X(PROCESS_RECORDS_DROPPED, "process_records_dropped", "forks, execs or mappings were dropped because a ring was full") \
 	X(PROCESSES_UNFOLLOWED, "processes_unfollowed", "descendants of --pid were not followed because there were too many") \
 	X(COSTS_DROPPED, "costs_dropped", "measurements of overhead were dropped because too many threads ran") \

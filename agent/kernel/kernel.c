@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "agent/kernel/counters.h"
+#include "agent/kernel/hooks.h"
 #include "agent/kernel/rings.h"
 #include "agent/kernel/ticker.h"
 #include "common/clock.h"
@@ -27,6 +28,7 @@ struct handler {
 struct kernel {
 	const struct scope *scope;
 	struct lockstep_bpf *skeleton;
+	struct hooks hooks;
 	struct handler handlers[RECORD_KIND_COUNT];
 	VECTOR(struct bpf_map *) other_rings;
 	VECTOR(struct bpf_link *) links;
@@ -73,6 +75,18 @@ static void configure(struct lockstep_bpf *skeleton, const struct scope *scope)
 	bpf_program__set_autoload(skeleton->progs.on_move, scope->cgroups.count > 0);
 }
 
+static void choose_hooks(struct kernel *kernel)
+{
+	enum hook_way way = hooks__probe();
+
+	kernel->hooks = hooks__choose(kernel->skeleton, way);
+	log_debug("mappings and waits use %s", hook_way__describe(way));
+	if (way == HOOKS_SYSTEM_CALLS)
+		log_warn("this kernel allows no BPF trampolines, so every system call on the node "
+			 "takes about 0.3 us longer; use one built with CONFIG_DYNAMIC_FTRACE, or "
+			 "Linux 6.15");
+}
+
 int kernel__open(const struct scope *scope, struct kernel **out)
 {
 	struct kernel *kernel = calloc(1, sizeof(*kernel));
@@ -89,6 +103,7 @@ int kernel__open(const struct scope *scope, struct kernel **out)
 		return fail("open the BPF programs", err);
 	}
 	configure(kernel->skeleton, scope);
+	choose_hooks(kernel);
 	*out = kernel;
 	return 0;
 }
@@ -108,6 +123,11 @@ void kernel__free(struct kernel *kernel)
 struct lockstep_bpf *kernel__skeleton(const struct kernel *kernel)
 {
 	return kernel->skeleton;
+}
+
+struct bpf_program *kernel__resume_program(const struct kernel *kernel)
+{
+	return kernel->hooks.resume;
 }
 
 void kernel__handle(struct kernel *kernel, enum record_kind kind, record_handler handler,
@@ -160,13 +180,16 @@ static int attach_lifecycle(struct kernel *kernel)
 {
 	struct lockstep_bpf *skeleton = kernel->skeleton;
 	struct bpf_program *programs[] = {
-		skeleton->progs.on_process_exit, skeleton->progs.on_fork,   skeleton->progs.on_exec,
-		skeleton->progs.on_syscall_exit, skeleton->progs.on_rename, skeleton->progs.on_move,
+		skeleton->progs.on_process_exit, skeleton->progs.on_fork,
+		skeleton->progs.on_exec,         kernel->hooks.mappings[0],
+		kernel->hooks.mappings[1],       kernel->hooks.mappings[2],
+		skeleton->progs.on_rename,       skeleton->progs.on_move,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
-		int err = bpf_program__autoload(programs[i]) ? kernel__attach(kernel, programs[i])
-							     : 0;
+		int err = programs[i] && bpf_program__autoload(programs[i])
+				  ? kernel__attach(kernel, programs[i])
+				  : 0;
 
 		if (err)
 			return err;

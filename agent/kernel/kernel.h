@@ -26,6 +26,8 @@ typedef void (*loss_visitor)(void *context, enum loss loss, uint64_t count);
 int kernel__open(const struct scope *scope, struct kernel **out);
 void kernel__free(struct kernel *kernel); /* accepts NULL */
 struct lockstep_bpf *kernel__skeleton(const struct kernel *kernel);
+/* Of the programs that see a thread resume after a wait, the one that suits this kernel. */
+struct bpf_program *kernel__resume_program(const struct kernel *kernel);
 
 /* Sets the one handler of a kind, whichever ring its records come by. */
 void kernel__handle(struct kernel *kernel, enum record_kind kind, record_handler handler,

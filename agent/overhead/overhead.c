@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "bpf/cost_records.h"
+#include "agent/overhead/throttle.h"
 #include "common/clock.h"
 #include "common/hash.h"
 #include "common/log.h"
@@ -15,10 +15,16 @@
 /* The library names its own threads, and could invent any number. */
 #define MAX_THREADS 4096
 
+struct steady_costs {
+	uint64_t fixed_ns, sampling_ns, wait_stacks_ns, wait_stack_charges;
+};
+
 struct thread_account {
 	uint32_t tid;
 	uint64_t ns[COST_SOURCE_COUNT]; /* not yet reported */
-	uint64_t steady_ns;             /* since the last review */
+	struct steady_costs steady;     /* since the last review */
+	struct thread_pace pace;
+	bool is_paced; /* it is in thread_paces */
 	UT_hash_handle hh;
 };
 
@@ -26,18 +32,19 @@ struct account {
 	struct thread_account *threads;
 	uint64_t reported_ns, reviewed_ns;
 	double steady_share;
-	bool warned;
+	bool was_over, warned;
 };
 
 struct overhead {
 	struct pipeline_parts parts;
-	int costs_fd;
+	struct throttle_options throttle;
+	struct lockstep_bpf *skeleton;
 	uint64_t collected_ns, reviewed_ns;
 };
 
-static bool is_steady(enum cost_source source)
+static uint64_t steady_ns(const struct steady_costs *costs)
 {
-	return source == COST_SAMPLING || source == COST_WAITS || source == COST_COLLECTIVES;
+	return costs->fixed_ns + costs->sampling_ns + costs->wait_stacks_ns;
 }
 
 static struct thread_account *thread_of(struct account *account, uint32_t tid)
@@ -70,8 +77,12 @@ void overhead__charge(struct process *process, uint32_t tid, enum cost_source so
 	if (!thread)
 		return;
 	thread->ns[source] += ns;
-	if (is_steady(source))
-		thread->steady_ns += ns;
+	if (source == COST_SAMPLING)
+		thread->steady.sampling_ns += ns;
+	else if (source == COST_WAIT_STACKS)
+		thread->steady.wait_stacks_ns += ns;
+	else if (source == COST_WAITS || source == COST_MAPPINGS || source == COST_COLLECTIVES)
+		thread->steady.fixed_ns += ns;
 }
 
 double overhead__steady_share(const struct process *process)
@@ -79,6 +90,21 @@ double overhead__steady_share(const struct process *process)
 	const struct account *account = process->slots[PROCESS_SLOT_OVERHEAD];
 
 	return account ? account->steady_share : 0;
+}
+
+static void book(const struct overhead *overhead, const struct thread_cost *cost)
+{
+	struct process *process = processes__find(overhead->parts.processes, cost->pid);
+	struct account *account = process ? process->slots[PROCESS_SLOT_OVERHEAD] : NULL;
+	struct thread_account *thread;
+
+	if (!account)
+		return;
+	for (int source = 0; source < COST_SOURCE_COUNT; source++)
+		overhead__charge(process, cost->tid, source, cost->ns[source]);
+	HASH_FIND(hh, account->threads, &cost->tid, sizeof(cost->tid), thread);
+	if (thread)
+		thread->steady.wait_stack_charges += cost->wait_stack_charges;
 }
 
 /* Moves what BPF has booked into the accounts. */
@@ -93,49 +119,95 @@ static void collect(struct overhead *overhead)
 	for (; !err; from = &position) {
 		uint32_t count = BATCH_THREADS;
 
-		err = bpf_map_lookup_and_delete_batch(overhead->costs_fd, from, &position, tids,
-						      costs, &count, NULL);
+		err = bpf_map_lookup_and_delete_batch(
+			bpf_map__fd(overhead->skeleton->maps.thread_costs), from, &position, tids,
+			costs, &count, NULL);
 		if (err && err != -ENOENT) {
 			recorder__lose(overhead->parts.recorder, NULL, LOSS_COSTS_DROPPED,
 				       LOSS_UNKNOWN);
 			return;
 		}
-		for (const struct thread_cost *cost = costs; cost < costs + count; cost++) {
-			struct process *process =
-				processes__find(overhead->parts.processes, cost->pid);
-
-			for (int source = 0; process && source < COST_SOURCE_COUNT; source++)
-				overhead__charge(process, cost->tid, source, cost->ns[source]);
-		}
+		for (uint32_t i = 0; i < count; i++)
+			book(overhead, &costs[i]);
 	}
+}
+
+static void set_pace(const struct overhead *overhead, struct thread_account *thread, bool wanted)
+{
+	int fd = bpf_map__fd(overhead->skeleton->maps.thread_paces);
+	bool is_paced = wanted && !bpf_map_update_elem(fd, &thread->tid, &thread->pace, BPF_ANY);
+
+	if (thread->is_paced && !is_paced)
+		bpf_map_delete_elem(fd, &thread->tid);
+	if (thread->is_paced != is_paced)
+		overhead->skeleton->bss->thread_pace_count += is_paced ? 1 : -1;
+	thread->is_paced = is_paced;
+}
+
+static void govern(const struct overhead *overhead, struct thread_account *thread, uint64_t span_ns)
+{
+	const struct steady_costs *costs = &thread->steady;
+	uint32_t every = thread->is_paced ? thread->pace.sample_every : 1;
+	const struct thread_load load = {
+		.fixed = (double)costs->fixed_ns / (double)span_ns,
+		.sampling = (double)costs->sampling_ns * every / (double)span_ns,
+		.wait_stacks = (double)costs->wait_stacks_ns / (double)span_ns,
+		.wait_stack_ns = 2.0 * (double)costs->wait_stacks_ns /
+				 (double)MAX(costs->wait_stack_charges, 1),
+	};
+	bool was_paced = thread->is_paced;
+
+	set_pace(overhead, thread, throttle__pace(&overhead->throttle, &load, &thread->pace));
+	if (thread->is_paced && !was_paced)
+		log_debug(
+			"overhead: thread %u gets one sample in %u, and a wait's stack in %llu ms",
+			thread->tid, thread->pace.sample_every,
+			thread->pace.wait_interval_ns / NS_PER_MS);
+}
+
+/* Only what the throttle cannot lower is worth a warning, and only if it lasts. */
+static void warn_of_excess(const struct overhead *overhead, const struct process *process,
+			   const struct steady_costs *costs, uint64_t span_ns)
+{
+	struct account *account = process->slots[PROCESS_SLOT_OVERHEAD];
+	uint64_t chosen_ns = overhead->throttle.keep_rate ? costs->sampling_ns : 0;
+	double share = (double)(costs->fixed_ns + chosen_ns) / (double)span_ns;
+	bool is_over = share > overhead->parts.budget;
+
+	if (is_over && account->was_over && !account->warned) {
+		log_warn_limited(
+			"overhead: %s %.2f%% of a thread of process %u, more than "
+			"--overhead-budget; %s, or raise the budget",
+			chosen_ns > costs->fixed_ns ? "sampling takes" : "timing every wait takes",
+			100 * share, process->pid,
+			chosen_ns > costs->fixed_ns ? "lower --hz" : "give the agent --no-offcpu");
+		account->warned = true;
+	}
+	account->was_over = is_over;
 }
 
 static void review(const struct overhead *overhead, const struct process *process, uint64_t now_ns)
 {
 	struct account *account = process->slots[PROCESS_SLOT_OVERHEAD];
-	uint64_t shared_ns = 0, most_ns = 0;
-	bool was_over;
+	struct steady_costs busiest = { 0 };
+	uint64_t shared_ns = 0, span_ns;
 
 	if (!account || now_ns < account->reviewed_ns + COLLECT_INTERVAL_NS / 2)
 		return;
+	span_ns = now_ns - account->reviewed_ns;
 	for (struct thread_account *thread = account->threads; thread; thread = thread->hh.next) {
-		if (thread->tid == OVERHEAD_ANY_THREAD)
-			shared_ns = thread->steady_ns;
-		else
-			most_ns = MAX(most_ns, thread->steady_ns);
-		thread->steady_ns = 0;
+		if (thread->tid == OVERHEAD_ANY_THREAD) {
+			shared_ns = steady_ns(&thread->steady);
+		} else {
+			govern(overhead, thread, span_ns);
+			if (steady_ns(&thread->steady) > steady_ns(&busiest))
+				busiest = thread->steady;
+		}
+		thread->steady = (struct steady_costs){ 0 };
 	}
-	was_over = account->steady_share > overhead->parts.budget;
-	account->steady_share =
-		(double)(shared_ns + most_ns) / (double)(now_ns - account->reviewed_ns);
+	account->steady_share = (double)(shared_ns + steady_ns(&busiest)) / (double)span_ns;
 	account->reviewed_ns = now_ns;
-	if (was_over && account->steady_share > overhead->parts.budget && !account->warned) {
-		log_warn_limited(
-			"overhead: sampling and waits take %.2f%% of a thread of process %u, "
-			"more than --overhead-budget; lower --hz or raise the budget",
-			100 * account->steady_share, process->pid);
-		account->warned = true;
-	}
+	warn_of_excess(overhead, process, &busiest, span_ns);
 }
 
 static void record(const struct overhead *overhead, const struct process *process, uint32_t tid,
@@ -168,7 +240,7 @@ static void report(const struct overhead *overhead, const struct process *proces
 			thread->ns[source] = 0;
 			any = true;
 		}
-		if (!thread->steady_ns) {
+		if (!steady_ns(&thread->steady) && !thread->is_paced) {
 			/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow uthash */
 			HASH_DEL(account->threads, thread);
 			free(thread);
@@ -205,18 +277,11 @@ static void on_process_exit(void *context, struct process *process)
 	if (overhead->collected_ns < process->ended_ns)
 		collect(overhead);
 	report(overhead, process, clock__monotonic_ns());
+	for (struct thread_account *thread = account->threads; thread; thread = thread->hh.next)
+		set_pace(overhead, thread, false);
 	HASH_RELEASE_ALL(account->threads, free);
 	free(account);
 	process->slots[PROCESS_SLOT_OVERHEAD] = NULL;
-}
-
-static int start(void *context)
-{
-	struct overhead *overhead = context;
-
-	overhead->costs_fd =
-		bpf_map__fd(kernel__skeleton(overhead->parts.kernel)->maps.thread_costs);
-	return 0;
 }
 
 static uint64_t tick(void *context, uint64_t now_ns)
@@ -245,18 +310,20 @@ static void flush(void *context, uint64_t now_ns)
 		report(overhead, process, now_ns);
 }
 
-int overhead__new(const struct pipeline_parts *parts, struct overhead **out)
+int overhead__new(const struct pipeline_parts *parts, bool keep_rate, struct overhead **out)
 {
 	struct overhead *overhead = calloc(1, sizeof(*overhead));
 
 	if (!overhead)
 		return -ENOMEM;
-	*overhead = (struct overhead){ .parts = *parts, .costs_fd = -1 };
+	*overhead = (struct overhead){ .parts = *parts,
+				       .throttle = { parts->budget, keep_rate },
+				       .skeleton = kernel__skeleton(parts->kernel) };
 	if (processes__observe(parts->processes,
 			       &(struct process_observer){ .on_start = on_start,
 							   .on_exit = on_process_exit,
 							   .context = overhead }) ||
-	    loop__add(parts->loop, &(struct loop_module){ start, tick, flush, NULL, overhead })) {
+	    loop__add(parts->loop, &(struct loop_module){ NULL, tick, flush, NULL, overhead })) {
 		free(overhead);
 		return -ENOMEM;
 	}

@@ -1,6 +1,7 @@
 /*
- * overhead.h - keeps account of the time that lockstep takes from each workload thread, and reports
- * it with the profiles. BPF programs book theirs through bpf/cost.h. Main thread only.
+ * overhead.h - keeps account of the time that lockstep takes from each workload thread, reports it
+ * with the profiles, and slows the sampling of a thread that would exceed the budget. BPF programs
+ * book theirs through bpf/cost.h. Main thread only.
  */
 #ifndef LOCKSTEP_OVERHEAD_H
 #define LOCKSTEP_OVERHEAD_H
@@ -13,8 +14,11 @@
 
 struct overhead;
 
-/* Make it after the modules that charge, so that its turns follow theirs. 0 or -ENOMEM. */
-int overhead__new(const struct pipeline_parts *parts, struct overhead **out);
+/*
+ * Make it after the modules that charge, so that its turns follow theirs. With `keep_rate` it never
+ * leaves out a CPU sample. 0 or -ENOMEM.
+ */
+int overhead__new(const struct pipeline_parts *parts, bool keep_rate, struct overhead **out);
 void overhead__free(struct overhead *overhead); /* accepts NULL; no process may be left */
 
 /* For a cost that BPF has not booked. Cheap enough for every event. */

@@ -10,6 +10,7 @@ struct samples {
 static void on_sample(void *context, const struct record_header *record, size_t bytes)
 {
 	const struct samples *samples = context;
+	uint64_t ticks = ((const struct sample_record *)record)->ticks;
 	struct event event = {
 		.kind = WIRE__KIND__KIND_SAMPLE,
 		.start_ns = record->time_ns,
@@ -22,6 +23,11 @@ static void on_sample(void *context, const struct record_header *record, size_t 
 	if (record->flags & RECORD_TIMELINE_ONLY) {
 		event.flags = EVENT_TIMELINE_ONLY;
 		event.duration_ns = kernel__timeline_period_ns(samples->parts->kernel);
+	}
+	if (ticks > 1) {
+		event.weight = (double)ticks;
+		recorder__lose(samples->parts->recorder, resolved.process->subject,
+			       LOSS_SAMPLES_THINNED, ticks - 1);
 	}
 	event.thread = resolved.thread;
 	event.stack = resolved.stack;

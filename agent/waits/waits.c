@@ -14,14 +14,13 @@
 #define THREADS_PER_CPU 512
 #define FEWEST_STACKS_PER_S 200
 #define STACKS_PER_SAMPLE 10
-#define USUAL_INTERVAL_NS (10 * NS_PER_MS)
 #define CAPTURE_STACKS_PER_S 4000
 #define CAPTURE_INTERVAL_NS (500 * NS_PER_US)
 /* A wait that is younger than this at a window's end is counted when it ends. */
 #define YOUNGEST_CLAIMED_NS (100 * NS_PER_MS)
 #define MOST_READS_PER_WINDOW 2048
 #define ADOPTION_PAUSE_NS NS_PER_S
-#define PROGRAM_COUNT 4
+#define PROGRAM_COUNT 3
 
 struct waits {
 	const struct pipeline_parts *parts;
@@ -207,9 +206,9 @@ int waits__new(const struct pipeline_parts *parts, struct control *control,
 		.parts = parts,
 		.skeleton = skeleton,
 		.listing = listing,
-		.programs = { skeleton->progs.on_wait_return, skeleton->progs.on_wakeup,
-			      skeleton->progs.on_switch_out, skeleton->progs.on_switch_in },
-		.budgets = { wait_budget__make(stacks_per_s, USUAL_INTERVAL_NS, now_ns),
+		.programs = { kernel__resume_program(parts->kernel), skeleton->progs.on_wakeup,
+			      skeleton->progs.on_switch },
+		.budgets = { wait_budget__make(stacks_per_s, WAIT_USUAL_INTERVAL_NS, now_ns),
 			     wait_budget__make(MAX(stacks_per_s, CAPTURE_STACKS_PER_S),
 					       CAPTURE_INTERVAL_NS, now_ns) },
 	};

@@ -53,7 +53,8 @@ static struct profile_source *get_source(struct profile *profile, const Wire__Pr
 static void add_amount(const struct profile *profile, const Wire__Total *total,
 		       struct profile_amount *sum)
 {
-	double events = profile->type == PROFILE_CPU ? (double)total->count : total->weight;
+	double events = profile->type == PROFILE_CPU ? MAX((double)total->count, total->weight)
+						     : total->weight;
 
 	sum->value += profile__is_time(profile) ? total->duration_ns : events;
 	sum->events += events;

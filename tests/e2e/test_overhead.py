@@ -123,3 +123,30 @@ def test_a_capture_has_every_blocking_call_and_leaves_one_under_way_unharmed(lab
 def test_a_bad_budget_is_refused(lab, budget):
     result = lab.run(BUILD / "bin/lockstep-agent", "--overhead-budget", budget, expect=2)
     assert "such as 0.5%" in result.stderr
+
+
+def test_only_the_default_rate_is_thinned_and_the_rest_stand_for_it(lab):
+    def row(job):
+        return next((row for row in lab.jobs() if row["name"] == job), {"losses": []})
+
+    def thinned(job):
+        return sum(x["count"] for x in row(job)["losses"] if x["name"] == "samples_thinned")
+
+    group = lab.cgroup()
+    lab.spawn(PYTHON, "-c", "while True: pass", cgroup=group)
+    options = {"cgroup": group, "overhead_budget": "0.0001%"}
+    chosen = lab.agent(job="chosen", hz=97, data=lab.dir / "chosen", **options)
+    agent = lab.agent(job="default", hz=None, **options)
+    collector = lab.collector()
+    wait_until(lambda: thinned("default"), "samples to be thinned")
+    chosen.wait_for_output("more than --overhead-budget")
+    agent.stop()
+    chosen.stop()
+    collector.stop()
+    lab.ingest()
+    assert lab.profile("default").total == row("default")["samples"] + thinned("default")
+    assert "to keep the overhead budget" in lab.cli("profile", "default").stdout
+    lab.ingest(data=lab.dir / "chosen")
+    [other] = json.loads(lab.cli("jobs", "--json", "--data", lab.dir / "chosen").stdout)
+    assert other["samples"]
+    assert "samples_thinned" not in {loss["name"] for loss in other["losses"]}

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "bpf/launch_records.h"
+#include "agent/kernel/hooks.h"
 #include "lockstep.skel.h"
 
 static void report(const struct bpf_program *program)
@@ -17,7 +17,7 @@ static void report(const struct bpf_program *program)
 	       info.verified_insns);
 }
 
-int main(void)
+static int load(enum hook_way way)
 {
 	struct lockstep_bpf *skeleton = lockstep_bpf__open();
 	struct bpf_program *program;
@@ -30,13 +30,27 @@ int main(void)
 	skeleton->rodata->scope_has_pids = true;
 	bpf_object__for_each_program(program, skeleton->obj)
 		bpf_program__set_autoload(program, true);
+	hooks__choose(skeleton, way);
 
 	err = lockstep_bpf__load(skeleton);
 	if (err) {
 		fprintf(stderr, "cannot load the programs: %s\n", strerror(-err));
 	} else {
-		bpf_object__for_each_program(program, skeleton->obj) report(program);
+		bpf_object__for_each_program(program, skeleton->obj)
+		{
+			if (bpf_program__autoload(program))
+				report(program);
+		}
 	}
 	lockstep_bpf__destroy(skeleton);
 	return err ? 1 : 0;
+}
+
+/* The last resort works on any kernel, and no other test reaches it. */
+int main(void)
+{
+	enum hook_way way = hooks__probe();
+
+	printf("mappings and waits use %s\n", hook_way__describe(way));
+	return load(way) || load(HOOKS_SYSTEM_CALLS);
 }

@@ -2,7 +2,7 @@
 .PHONY: test-vm
 
 $(O)/obj/tests/vm/load_programs.o: | $(SKELETON)
-$(O)/tests/vm/load_programs: $(O)/obj/tests/vm/load_programs.o
+$(O)/tests/vm/load_programs: $(O)/obj/tests/vm/load_programs.o $(O)/obj/agent/kernel/hooks.o
 	@mkdir -p $(@D)
 	$(call say,LINK,$@) $(LINK) $^ -lbpf -o $@
 
