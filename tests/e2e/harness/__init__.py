@@ -5,7 +5,7 @@ from .cgroups import Cgroup
 from .ddp import DdpJob
 from .lab import Agent, Collector, Lab
 from .paths import BIN, BUILD, PYTHON, ROOT, WORKLOADS, recorded_trace
-from .processes import Process
+from .processes import CAPTURING, DIAGNOSING, Process
 from .profiles import Profile, Stack, assert_share
 from .traces import Trace
 from .waiting import PATIENCE_S, wait_until
@@ -13,6 +13,8 @@ from .waiting import PATIENCE_S, wait_until
 __all__ = [
     "BIN",
     "BUILD",
+    "CAPTURING",
+    "DIAGNOSING",
     "PATIENCE_S",
     "PYTHON",
     "ROOT",

@@ -15,11 +15,11 @@ class DdpJob:
     They mark their steps, unless `env` has None for LOCKSTEP_LIBRARY.
     """
 
-    def __init__(self, lab, name, cgroups, *arguments, ranks_per_node=2, env=None):
+    def __init__(self, lab, name, cgroups, *arguments, ranks_per_node=2, env=None, script="ddp.py"):
         self.name = name
         self.ranks = []
         rendezvous = lab.dir / f"rendezvous{len(lab.processes)}"
-        command = [PYTHON, WORKLOADS / "ddp.py", "--rendezvous", rendezvous.as_uri(), *arguments]
+        command = [PYTHON, WORKLOADS / script, "--rendezvous", rendezvous.as_uri(), *arguments]
         for node, cgroup in enumerate(cgroups):
             for local_rank in range(ranks_per_node):
                 variables = {

@@ -19,13 +19,19 @@ FOREIGN_VARIABLE = re.compile(
     r"|JOB_COMPLETION_|CUDA_INJECTION|NVTX_INJECTION).*|(LOCAL_|GROUP_)?(RANK|WORLD_SIZE)"
 )
 
+# On a loaded machine any job can look like a straggler, so only a test that asks gets findings.
+QUIET_COLLECTOR = {"LOCKSTEP_COLLECTOR_NO_DIAGNOSIS": "true", "LOCKSTEP_COLLECTOR_AUTO_CAPTURES": "0"}
+DIAGNOSING = {"LOCKSTEP_COLLECTOR_NO_DIAGNOSIS": None}
+CAPTURING = dict.fromkeys(QUIET_COLLECTOR)
+
 libc = ctypes.CDLL(None)
 
 
 def environment(changes=None):
     """Our own environment with `changes`, in which None removes a variable."""
     kept = {key: value for key, value in os.environ.items() if not FOREIGN_VARIABLE.fullmatch(key)}
-    merged = kept | {"PYTHONUNBUFFERED": "1", "no_proxy": "127.0.0.1,localhost"} | (changes or {})
+    ours = {"PYTHONUNBUFFERED": "1", "no_proxy": "127.0.0.1,localhost"} | QUIET_COLLECTOR
+    merged = kept | ours | (changes or {})
     return {key: str(value) for key, value in merged.items() if value is not None}
 
 

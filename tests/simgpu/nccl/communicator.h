@@ -25,6 +25,7 @@ enum operation {
 };
 
 struct arrival {
+	uint32_t operation;
 	uint64_t sequence; /* from 1; stored last */
 	uint64_t time_ns;
 };

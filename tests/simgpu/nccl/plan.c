@@ -40,6 +40,7 @@ struct plan {
 	struct meeting *meeting;
 	int rank, size;
 	uint64_t sequence; /* of its last collective; 0 without one */
+	uint32_t operation; /* of that collective */
 	uint64_t transfer_ns;
 	bool announced;
 	size_t exchange_count;
@@ -53,6 +54,7 @@ static void announce(struct plan *plan, uint64_t start_ns)
 
 	if (plan->sequence) {
 		arrival->time_ns = start_ns;
+		arrival->operation = plan->operation;
 		__atomic_store_n(&arrival->sequence, plan->sequence, __ATOMIC_RELEASE);
 	}
 	for (size_t i = 0; i < plan->exchange_count; i++) {
@@ -80,10 +82,14 @@ static bool all_have_arrived(void *argument, uint64_t start_ns, uint64_t *end_ns
 
 	if (!plan->announced)
 		announce(plan, start_ns);
-	for (int peer = 0; plan->sequence && peer < plan->size; peer++)
-		if (!has_come(&members[peer].arrivals[plan->sequence % ARRIVAL_SLOTS],
-			      plan->sequence, &start_ns))
+	for (int peer = 0; plan->sequence && peer < plan->size; peer++) {
+		const struct arrival *arrival = &members[peer].arrivals[plan->sequence % ARRIVAL_SLOTS];
+
+		/* Ranks that call different operations wait for ever. */
+		if (!has_come(arrival, plan->sequence, &start_ns) ||
+		    (arrival->sequence == plan->sequence && arrival->operation != plan->operation))
 			return false;
+	}
 	for (size_t i = 0; i < plan->exchange_count; i++) {
 		const struct exchange *exchange = &plan->exchanges[i];
 
@@ -123,6 +129,7 @@ static void add_task(struct plan *plan, const struct task *task)
 	} else {
 		sequence = (int64_t)comm->sequence++;
 		plan->sequence = comm->sequence;
+		plan->operation = task->operation;
 	}
 	plan->transfer_ns += bytes / BYTES_PER_NS;
 	simgpu_log("\"kind\":\"collective\",\"name\":\"%s\",\"communicator\":%lu,\"rank\":%d,"
