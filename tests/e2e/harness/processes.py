@@ -20,7 +20,10 @@ FOREIGN_VARIABLE = re.compile(
 )
 
 # On a loaded machine any job can look like a straggler, so only a test that asks gets findings.
-QUIET_COLLECTOR = {"LOCKSTEP_COLLECTOR_NO_DIAGNOSIS": "true", "LOCKSTEP_COLLECTOR_AUTO_CAPTURES": "0"}
+QUIET_COLLECTOR = {
+    "LOCKSTEP_COLLECTOR_NO_DIAGNOSIS": "true",
+    "LOCKSTEP_COLLECTOR_AUTO_CAPTURES": "0",
+}
 DIAGNOSING = {"LOCKSTEP_COLLECTOR_NO_DIAGNOSIS": None}
 CAPTURING = dict.fromkeys(QUIET_COLLECTOR)
 

@@ -25,9 +25,9 @@ enum operation {
 };
 
 struct arrival {
-	uint32_t operation;
 	uint64_t sequence; /* from 1; stored last */
 	uint64_t time_ns;
+	uint32_t operation; /* of a collective */
 };
 
 struct meeting {

@@ -69,8 +69,11 @@ static int apply(struct diagnosis *d)
 {
 	int result = review__apply(store, &options, job, d, now_ns);
 
-	if (d)
-		diagnosis__clear(d);
+	if (d) {
+		vector__each(finding, &d->findings)
+			finding__clear(finding);
+		vector__free(&d->findings);
+	}
 	json_decref(listed);
 	assert_int_equal(ledger__list(store, &(struct ledger_query){ .job = job }, &listed), 0);
 	return result;
