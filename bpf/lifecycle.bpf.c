@@ -44,7 +44,7 @@ static __always_inline void report_header(enum record_kind kind, struct task_str
 
 static __always_inline void report_exit(struct task_struct *task)
 {
-	struct exit_record *record = reserve(sizeof(*record), RECORD_EXIT, task);
+	struct exit_record *record = lifecycle__reserve(sizeof(*record), RECORD_EXIT, task);
 
 	if (!record)
 		return;
