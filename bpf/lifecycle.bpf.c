@@ -48,7 +48,7 @@ static __always_inline void report_exit(struct task_struct *task)
 
 	if (!record)
 		return;
-	/* Newer kernels pass this tracepoint before they set the thread's own code. */
+	/* As wait() does, prefer the code of a group exit to that of the last thread. */
 	record->status = task->signal->group_exit_code ?: task->exit_code;
 	record->unused = 0;
 	bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
