@@ -16,7 +16,7 @@ LINK = $(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) -Wl,--as-needed
 
 COMMON_LIBS := -lrdkafka -lprotobuf-c -lzstd -ljansson -lxxhash -lunistring -lm -lpthread
 AGENT_LIBS := -lbpf -ldw -lelf -llzma -lz -lZydis -lsupc++ $(COMMON_LIBS)
-COLLECTOR_LIBS := -lsqlite3 -lmicrohttpd -lcurl -lyajl -lz $(COMMON_LIBS)
+COLLECTOR_LIBS := -lsqlite3 -lpq -lmicrohttpd -lcurl -lyajl -lz $(COMMON_LIBS)
 
 # A file whose name ends in another architecture is left out.
 FOREIGN := $(patsubst %,\%_%.c,$(filter-out $(ARCH),x86_64 aarch64))

@@ -13,6 +13,8 @@
 #include "collector/ingest/kafka_source.h"
 #include "collector/ingest/spool_source.h"
 #include "collector/store/directory.h"
+
+#include "collector/upkeep/upkeep.h"
 #include "common/clock.h"
 #include "common/log.h"
 
@@ -25,6 +27,7 @@ struct settings {
 	struct kafka_source_options source;
 	struct server_options server;
 	struct coordinator_options coordinator;
+	struct upkeep_options upkeep;
 	int64_t ready_fd;
 	enum log_level log_level;
 };
@@ -36,12 +39,15 @@ struct collector {
 	struct coordinator *coordinator;
 	struct source *source;
 	struct server *server;
+	struct upkeep *upkeep;
 };
 
 #define FIELD(name) offsetof(struct settings, name)
 static const struct option_row rows[] = {
 	{ "data", OPTION_STRING, FIELD(services.data_dir), "DIR",
 	  .help = "Keep the store here (default $LOCKSTEP_DATA or lockstep-data)" },
+	{ "database", OPTION_STRING, FIELD(services.database), "URL",
+	  .help = "Keep the store in this PostgreSQL database, which collectors can share" },
 	{ "listen", OPTION_STRING, FIELD(server.listen), "HOST:PORT", "127.0.0.1:7465",
 	  .help = "Serve HTTP here; port 0 picks a free one" },
 	{ "tokens", OPTION_STRING, FIELD(server.tokens_file), "FILE",
@@ -72,6 +78,7 @@ static volatile sig_atomic_t exit_status;
 static bool parse_settings(struct settings *settings, int argc, char **argv, int *status)
 {
 	const struct option_group groups[] = { { rows, settings },
+					       { upkeep_option_rows, &settings->upkeep },
 					       { kafka_option_rows, &settings->source.kafka },
 					       { 0 } };
 	const struct option_command command = {
@@ -83,16 +90,20 @@ static bool parse_settings(struct settings *settings, int argc, char **argv, int
 	};
 
 	settings->ready_fd = -1;
+	settings->upkeep.roll_up_after_ns = UPKEEP_UNSET;
 	if (!options__parse(&command, argc, argv, status))
 		return false;
 	log__set_level(settings->log_level);
 	settings->services.data_dir = client__data_dir(settings->services.data_dir);
+	if (settings->services.database && !*settings->services.database)
+		settings->services.database = NULL;
 	settings->server.services = &settings->services;
 	settings->coordinator.data_dir = settings->services.data_dir;
 	settings->coordinator.kafka = &settings->source.kafka;
 	settings->server.route = api__route;
 	*status = EXIT_USAGE;
-	return !kafka__check_options(&settings->source.kafka);
+	return !upkeep_options__settle(&settings->upkeep, settings->source.kafka.brokers) &&
+	       !kafka__check_options(&settings->source.kafka);
 }
 
 /* Comes before any thread, since threads inherit the mask. */
@@ -152,10 +163,13 @@ static int start(struct collector *c)
 	else
 		err = spool_source__open(dir, &c->ingest, &c->source);
 	err = err ?: drain(c);
+	err = err ?: upkeep__start(&settings->upkeep, dir, settings->services.database, &c->upkeep);
 	err = err ?: directory__publish_url(dir, server__url(c->server));
 	if (err)
 		return err;
-	log_info("serving %s at %s", dir, server__url(c->server));
+	log_info("serving %s at %s",
+		 settings->services.database ? store__name(c->ingest.store) : dir,
+		 server__url(c->server));
 	if (settings->ready_fd >= 0) {
 		if (write((int)settings->ready_fd, "\n", 1) < 0)
 			log_warn("cannot write to --ready-fd: %s", strerror(errno));
@@ -203,6 +217,7 @@ static void stop(struct collector *c)
 	/* The data is safe. A broker that hangs, or a long export, is not worth waiting for. */
 	signal(SIGALRM, leave_now);
 	alarm(FAREWELL_S);
+	upkeep__free(c->upkeep);
 	coordinator__free(c->coordinator);
 	if (c->source)
 		c->source->close(c->source);

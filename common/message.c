@@ -22,7 +22,7 @@ const char *topic__suffix(enum topic topic)
 	return names[topic];
 }
 
-int message__encode(const Wire__Batch *batch, uint8_t **out, size_t *out_bytes)
+static int encode(const Wire__Batch *batch, size_t max_bytes, uint8_t **out, size_t *out_bytes)
 {
 	size_t plain_bytes = wire__batch__get_packed_size(batch);
 	size_t room = ZSTD_compressBound(plain_bytes), packed_bytes;
@@ -41,7 +41,7 @@ int message__encode(const Wire__Batch *batch, uint8_t **out, size_t *out_bytes)
 	if (ZSTD_isError(packed_bytes))
 		goto out;
 	err = -EMSGSIZE;
-	if (HEADER_BYTES + packed_bytes > MESSAGE_MAX_BYTES)
+	if (HEADER_BYTES + packed_bytes > max_bytes)
 		goto out;
 	memcpy(message, (char[]){ MAGIC }, MAGIC_BYTES);
 	message[MAGIC_BYTES] = MESSAGE_VERSION;
@@ -53,6 +53,27 @@ out:
 	free(plain);
 	free(message);
 	return err;
+}
+
+int message__encode(const Wire__Batch *batch, uint8_t **out, size_t *out_bytes)
+{
+	return encode(batch, MESSAGE_MAX_BYTES, out, out_bytes);
+}
+
+int message__encode_large(const Wire__Batch *batch, uint8_t **out, size_t *out_bytes)
+{
+	return encode(batch, SIZE_MAX, out, out_bytes);
+}
+
+size_t message__plain_bytes(const void *data, size_t bytes)
+{
+	unsigned long long plain_bytes;
+
+	if (bytes <= HEADER_BYTES)
+		return 0;
+	plain_bytes = ZSTD_getFrameContentSize((const uint8_t *)data + HEADER_BYTES,
+					       bytes - HEADER_BYTES);
+	return plain_bytes <= MESSAGE_MAX_PLAIN_BYTES ? plain_bytes : 0;
 }
 
 static bool is_amount(double value)

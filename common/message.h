@@ -26,6 +26,12 @@ const char *topic__suffix(enum topic topic);
 /* The caller frees *out. Returns 0, -ENOMEM, or -EMSGSIZE if it must be split. */
 int message__encode(const Wire__Batch *batch, uint8_t **out, size_t *out_bytes);
 
+/* The same for the store, which only limits the size once unpacked. */
+int message__encode_large(const Wire__Batch *batch, uint8_t **out, size_t *out_bytes);
+
+/* The size that a message claims to have once unpacked, or 0 if it cannot be decoded. */
+size_t message__plain_bytes(const void *data, size_t bytes);
+
 /*
  * Decodes untrusted bytes. In the result every index is in range, every string is valid UTF-8,
  * entry 0 of strings and stacks exists, grids and blocks have 0 or 3 entries, and weights are

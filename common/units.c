@@ -91,9 +91,21 @@ int units__parse_percent(const char *text, double *out)
 int units__parse_size(const char *text, uint64_t *out_bytes)
 {
 	static const struct unit units[] = {
-		{ "", 1 },          { "B", 1 },        { "K", 1 << 10 },   { "KB", 1 << 10 },
-		{ "KiB", 1 << 10 }, { "M", 1 << 20 },  { "MB", 1 << 20 },  { "MiB", 1 << 20 },
-		{ "G", 1 << 30 },   { "GB", 1 << 30 }, { "GiB", 1 << 30 }, { NULL, 0 },
+		{ "", 1 },
+		{ "B", 1 },
+		{ "K", 1 << 10 },
+		{ "KB", 1 << 10 },
+		{ "KiB", 1 << 10 },
+		{ "M", 1 << 20 },
+		{ "MB", 1 << 20 },
+		{ "MiB", 1 << 20 },
+		{ "G", 1 << 30 },
+		{ "GB", 1 << 30 },
+		{ "GiB", 1 << 30 },
+		{ "T", 1ULL << 40 },
+		{ "TB", 1ULL << 40 },
+		{ "TiB", 1ULL << 40 },
+		{ NULL, 0 },
 	};
 
 	return parse_scaled(text, units, out_bytes);

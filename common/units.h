@@ -7,7 +7,7 @@
 int units__parse_integer(const char *text, int64_t *out);
 /* "250ms", "1.5s", "2m", "1h", "7d"; also ns and us. A bare number is seconds. */
 int units__parse_duration(const char *text, uint64_t *out_ns);
-/* "512", "64K", "16M", "2G", with an optional "B" or "iB"; powers of 1,024. */
+/* "512", "64K", "16M", "2G", "1T", with an optional "B" or "iB"; powers of 1,024. */
 int units__parse_size(const char *text, uint64_t *out_bytes);
 /* "0.5%" or "0.5", as 0.005; above 0 and at most 100%. */
 int units__parse_percent(const char *text, double *out);

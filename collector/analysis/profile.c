@@ -284,7 +284,7 @@ int profile__load(struct store *store, struct catalog *catalog, enum profile_typ
 		.collectives = TABLE(struct collective_sum),
 		.kernels = TABLE(struct profile_kernel),
 	};
-	err = store__each_batch(store, &selection, add_batch, out);
+	err = store__each_sum(store, &selection, add_batch, out);
 	if (err)
 		return err;
 	table__sort(&out->sources, compare_sources);

@@ -4,7 +4,9 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
+#include <time.h>
 
+#include "common/clock.h"
 #include "common/losses.h"
 #include "common/utf8.h"
 
@@ -198,6 +200,33 @@ int api__note_rejections(struct api_call *call)
 	return 0;
 }
 
+static void note_since(struct api_call *call, const char *job, uint64_t time_ns, const char *what)
+{
+	time_t seconds = (time_t)(time_ns / NS_PER_S);
+	char date[32];
+	struct tm tm;
+
+	strftime(date, sizeof(date), "%Y-%m-%d %H:%M UTC", gmtime_r(&seconds, &tm));
+	api__note(call, "the windows of job '%.200s' before %s %s", job, date, what);
+}
+
+int api__note_upkeep(struct api_call *call, const struct store_selection *selection)
+{
+	uint64_t rolled_up_ns, deleted_ns;
+	int err = store__upkeep_of(call->store, selection, &rolled_up_ns, &deleted_ns);
+
+	if (err)
+		return fail_with_errno(call, err);
+	if (deleted_ns)
+		note_since(call, selection->job, deleted_ns,
+			   "were deleted by the collector's retention");
+	if (rolled_up_ns)
+		note_since(call, selection->job, rolled_up_ns,
+			   "were rolled up into ones of 10 minutes: totals are exact, but a time "
+			   "range there takes whole ones, and brief events are averaged out");
+	return 0;
+}
+
 int api__note_losses(struct api_call *call, const struct store_selection *selection)
 {
 	struct store_losses losses;
@@ -213,7 +242,7 @@ int api__note_losses(struct api_call *call, const struct store_selection *select
 		api__note(call, "there are %zu more gaps, which `lockstep jobs --json` lists",
 			  losses.gaps.count - GAPS_LISTED);
 	store_losses__clear(&losses);
-	return api__note_rejections(call);
+	return api__note_upkeep(call, selection) ?: api__note_rejections(call);
 }
 
 int api__reply_json(struct api_call *call, json_t *value)

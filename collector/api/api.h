@@ -107,6 +107,8 @@ int api__parse(struct api_call *call, const struct option_group *groups);
 int api__find_job(struct api_call *call, const char *name, struct store_job *out);
 /* One note for each loss counter and each gap of the selection, and for messages set aside. */
 int api__note_losses(struct api_call *call, const struct store_selection *selection);
+/* A part of those: that some of the selection was rolled up or deleted. */
+int api__note_upkeep(struct api_call *call, const struct store_selection *selection);
 int api__note_rejections(struct api_call *call); /* only the last of those */
 /* Writes the value as the body and releases it. NULL stands for a failed allocation. */
 int api__reply_json(struct api_call *call, json_t *value);

@@ -106,12 +106,14 @@ static json_t *describe_overhead(const struct overhead_sum *sum)
 
 static json_t *describe_job(const struct store_job *job, const struct store_losses *losses)
 {
-	return json_pack("{ss sI sI sI sI so so so so so so so}", "name", job->name, "start_ns",
-			 (json_int_t)job->start_ns, "end_ns", (json_int_t)job->end_ns, "samples",
-			 (json_int_t)job->samples, "world_size", (json_int_t)job->world_size,
-			 "nodes", describe_nodes(job), "ranks", describe_ranks(job), "placement",
-			 describe_placement(job), "captures", describe_captures(job), "losses",
-			 describe_counters(losses), "gaps", describe_gaps(losses), "overhead",
+	return json_pack("{ss sI sI sI sI sI sI so so so so so so so}", "name", job->name,
+			 "start_ns", (json_int_t)job->start_ns, "end_ns", (json_int_t)job->end_ns,
+			 "samples", (json_int_t)job->samples, "world_size",
+			 (json_int_t)job->world_size, "rolled_up_ns", (json_int_t)job->rolled_up_ns,
+			 "deleted_ns", (json_int_t)job->deleted_ns, "nodes", describe_nodes(job),
+			 "ranks", describe_ranks(job), "placement", describe_placement(job),
+			 "captures", describe_captures(job), "losses", describe_counters(losses),
+			 "gaps", describe_gaps(losses), "overhead",
 			 describe_overhead(&job->overhead));
 }
 

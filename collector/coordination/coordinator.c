@@ -6,6 +6,7 @@
 #include "collector/coordination/relay.h"
 #include "collector/coordination/rulings.h"
 #include "collector/coordination/statuses.h"
+#include "collector/store/peers.h"
 #include "collector/store/sql.h"
 #include "common/log.h"
 #include "common/mailbox.h"
@@ -16,12 +17,16 @@
 #define REST_FACTOR 4
 /* A new consumer may wait for the partitions of the one before it. */
 #define JOIN_NS (30 * NS_PER_S)
+/* After so long without the store, the other collectors may not have come back to it yet. */
+#define OUTAGE_NS (5 * NS_PER_S)
 
 struct coordinator {
 	struct coordinator_options options;
 	struct store *store;
 	struct relay *relay;   /* NULL when the agent reads the mailbox itself */
 	uint64_t listening_ns; /* Unix time */
+	uint64_t read_ns;      /* when the source last had nothing more */
+	uint64_t reported_ns;  /* when the other collectors were last told so */
 	uint64_t turn_ns, rest_ns;
 	bool has_news;
 };
@@ -63,7 +68,7 @@ int coordinator__new(const struct coordinator_options *options, struct ingest *i
 		return -ENOMEM;
 	c->options = *options;
 	c->store = ingest->store;
-	c->listening_ns = clock__unix_ns();
+	c->listening_ns = c->read_ns = c->reported_ns = clock__unix_ns();
 	if (options->kafka->brokers) {
 		c->listening_ns += JOIN_NS;
 		err = relay__open(options->kafka, options->data_dir, &c->relay);
@@ -122,25 +127,47 @@ static int review(struct coordinator *c, const char *id, const struct ruling_clo
 	json_t *assignment = NULL;
 	int err = dossier__load(c->store, id, NULL, &dossier);
 
-	err = err ?: note_progress(c, &dossier, clock->now_ns);
-	if (!err)
+	err = err ?: note_progress(c, &dossier, clock__unix_ns());
+	/* Another collector may have closed it since it was listed. */
+	if (!err && !dossier.closed)
 		assignment = ruling__assignment(&dossier, clock);
 	if (assignment)
 		err = assign(c, id, assignment);
-	else if (!err && ruling__closes(&dossier, clock))
+	else if (!err && !dossier.closed && ruling__closes(&dossier, clock))
 		err = dossier__close(c->store, &dossier);
 	json_decref(assignment);
 	dossier__clear(&dossier);
 	return err;
 }
 
+/* An answer may be waiting for any collector, so deadlines pass by the one that is furthest behind.
+ */
+static int wait_for_peers(struct coordinator *c, bool caught_up, struct ruling_clock *clock)
+{
+	uint64_t now_ns = clock->now_ns;
+	int err = 0;
+
+	if (caught_up)
+		c->read_ns = now_ns;
+	if (now_ns - c->reported_ns > OUTAGE_NS) {
+		c->listening_ns = MAX(c->listening_ns, now_ns);
+		clock->listening_ns = UINT64_MAX;
+	}
+	if (now_ns - c->reported_ns >= IDLE_TURN_NS) {
+		err = peers__report(c->store, c->read_ns, now_ns + JOIN_NS);
+		c->reported_ns = err ? c->reported_ns : now_ns;
+	}
+	return err ?: peers__furthest_behind(c->store, &clock->now_ns);
+}
+
 static int review_all(struct coordinator *c, bool caught_up)
 {
 	struct ruling_clock clock = { clock__unix_ns(), caught_up ? c->listening_ns : UINT64_MAX,
 				      c->options.patience_ns };
-	json_t *ids;
-	int err = dossier__list(c->store, false, &ids);
+	json_t *ids = NULL;
+	int err = store__is_shared(c->store) ? wait_for_peers(c, caught_up, &clock) : 0;
 
+	err = err ?: dossier__list(c->store, false, &ids);
 	if (!err && json_array_size(ids)) {
 		err = store__begin(c->store);
 		for (size_t i = 0; i < json_array_size(ids) && !err; i++)

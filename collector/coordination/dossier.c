@@ -43,8 +43,8 @@ static int expect_node(struct sql_row *row, void *context)
 	if (node && request__names_node(r, node) &&
 	    (needed || sql__unsigned(row, 1) + NODE_ALIVE_NS > c->now_ns))
 		err = sql__execute(c->store,
-				   "INSERT OR IGNORE INTO answers (capture, node, needed, ranks)"
-				   " VALUES (?, ?, ?, ?)",
+				   "INSERT INTO answers (capture, node, needed, ranks)"
+				   " VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
 				   "ttij", r->id, node, (int64_t)needed, ranks);
 	json_decref(heartbeat);
 	return err;
@@ -54,13 +54,13 @@ static int expect_nodes(struct store *store, const struct request *r, uint64_t n
 {
 	int err = sql__each(store, expect_node, &(struct creation){ store, r, now_ns },
 			    "SELECT name, seen_ns, heartbeat FROM nodes"
-			    " WHERE NOT leaving AND seen_ns > ?",
+			    " WHERE leaving = 0 AND seen_ns > ?",
 			    "u", now_ns - MIN(now_ns, NODE_MISSED_NS));
 
 	for (size_t i = 0; i < json_array_size(r->nodes) && !request__samples_nodes(r) && !err; i++)
 		err = sql__execute(store,
 				   "INSERT INTO answers (capture, node, needed) VALUES (?, ?, 1)"
-				   " ON CONFLICT DO UPDATE SET needed = 1",
+				   " ON CONFLICT (capture, node) DO UPDATE SET needed = 1",
 				   "tt", r->id, json_string_value(json_array_get(r->nodes, i)));
 	return err;
 }
@@ -88,9 +88,10 @@ int dossier__create(struct store *store, const char *id, const struct request *r
 		return err ?: -EEXIST;
 	/* The id of a request that could not be read is free for a corrected one. */
 	err = sql__execute(store, "DELETE FROM answers WHERE capture = ?", "t", id);
+	err = err ?: sql__execute(store, "DELETE FROM captures WHERE id = ?", "t", id);
 	if (!err)
 		err = sql__integer(store, &number,
-				   "INSERT OR REPLACE INTO captures (id, request, requested, dump,"
+				   "INSERT INTO captures (id, request, requested, dump,"
 				   " opened_ns, changed_ns) VALUES (?1, ?2, ?3, ?4, ?5, ?5)"
 				   " RETURNING number",
 				   "tjiiu", id, request ? request->json : NULL, (int64_t)requested,
@@ -169,7 +170,7 @@ static int count_chunks(const struct loading *l, struct answer *a)
 		return 0;
 	return sql__integer(l->store, &a->stored_chunks,
 			    "SELECT sum(chunks) FROM capture_parts JOIN runs ON runs.id = run"
-			    " WHERE capture = ? AND node = ? AND (NOT ? OR agent_run = ?)",
+			    " WHERE capture = ? AND node = ? AND (? = 0 OR agent_run = ?)",
 			    "ttii", l->dossier->id, a->node, (int64_t)one_run,
 			    (int64_t)strtoull(field__text(a->status, "agent_run"), NULL, 16));
 }
@@ -185,7 +186,7 @@ static int check_order(const struct loading *l, struct answer *a)
 			l->store, &gaps,
 			"SELECT count(*) FROM capture_parts AS part JOIN runs ON id = part.run"
 			" JOIN received ON received.run = id WHERE capture = ? AND node = ?"
-			" AND first > 1 AND first_ns >= start_ns AND first_ns <= end_ns + ?",
+			" AND first > 1 AND first_ns >= start_ns AND first_ns - ? <= end_ns",
 			"ttu", l->dossier->id, a->node, (uint64_t)OVERTAKING_NS);
 	a->overtook = gaps > 0;
 	return err;
@@ -237,7 +238,7 @@ int dossier__load(struct store *store, const char *id, const char *job, struct d
 	loading.job = out->requested ? NULL : job;
 	err = sql__each(store, take_answer, &loading,
 			"SELECT node, needed, ranks, status, answers.seen_ns, nodes.seen_ns"
-			" FROM answers LEFT JOIN nodes ON name = node AND NOT leaving AND"
+			" FROM answers LEFT JOIN nodes ON name = node AND leaving = 0 AND"
 			" nodes.agent_run = answers.agent_run WHERE capture = ? ORDER BY node",
 			"t", id);
 	if (!err)

@@ -14,10 +14,12 @@ int mode_answers__take(struct store *store, const json_t *status, uint64_t now_n
 			       (int64_t)(now_ns - KEPT_NS));
 
 	return err
-		       ?: sql__execute(store,
-				       "INSERT OR REPLACE INTO mode_answers VALUES (?, ?, ?, ?)",
-				       "ttuj", field__text(status, "id"),
-				       field__text(status, "node"), now_ns, status);
+		       ?: sql__execute(
+				  store,
+				  "INSERT INTO mode_answers VALUES (?1, ?2, ?3, ?4) ON CONFLICT"
+				  " (request, node) DO UPDATE SET seen_ns = ?3, status = ?4",
+				  "ttuj", field__text(status, "id"), field__text(status, "node"),
+				  now_ns, status);
 }
 
 static int take_answer(struct sql_row *row, void *answers)

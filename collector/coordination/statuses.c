@@ -1,6 +1,7 @@
 #include "collector/coordination/statuses.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "collector/coordination/dossier.h"
 #include "collector/coordination/fields.h"
@@ -14,9 +15,10 @@
 #define CLOCK_ERROR_NS (300 * NS_PER_S)
 
 /* In an upsert: whether the new row was sent after the one that is stored. */
-#define IS_NEWER                                                                                   \
-	"CASE WHEN agent_run = excluded.agent_run THEN serial < excluded.serial"                   \
-	" ELSE time_ns < excluded.time_ns END"
+#define IS_NEWER(table)                                                                            \
+	"CASE WHEN " table ".agent_run = excluded.agent_run THEN " table                           \
+	".serial < excluded.serial"                                                                \
+	" ELSE " table ".time_ns < excluded.time_ns END"
 
 struct status {
 	json_t *json;
@@ -29,9 +31,9 @@ static int take_heartbeat(struct store *store, const struct status *s)
 {
 	int err = sql__execute(
 		store,
-		"INSERT INTO nodes VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE SET"
-		" agent_run = ?2, serial = ?3, time_ns = ?4, seen_ns = ?5, leaving = ?6,"
-		" heartbeat = ?7 WHERE " IS_NEWER,
+		"INSERT INTO nodes VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (name) DO UPDATE"
+		" SET agent_run = ?2, serial = ?3, time_ns = ?4, seen_ns = ?5, leaving = ?6,"
+		" heartbeat = ?7 WHERE " IS_NEWER("nodes"),
 		"ttiuuij", s->node, s->agent_run, s->serial, s->time_ns, s->seen_ns,
 		(int64_t)field__flag(s->json, "leaving"), s->json);
 
@@ -45,13 +47,16 @@ static int take_notice(struct store *store, const struct status *s)
 {
 	int64_t number = 0;
 	int err = sql__integer(store, &number,
-			       "INSERT OR IGNORE INTO notices VALUES (NULL, ?, ?, ?, ?)"
-			       " RETURNING number",
+			       "INSERT INTO notices (node, agent_run, serial, status)"
+			       " VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING number",
 			       "ttij", s->node, s->agent_run, s->serial, s->json);
 
-	return err
-		       ?: sql__execute(store, "DELETE FROM notices WHERE number <= ?", "i",
-				       number - NOTICES_KEPT);
+	if (err || !number)
+		return err;
+	return sql__execute(store,
+			    "DELETE FROM notices WHERE number NOT IN"
+			    " (SELECT number FROM notices ORDER BY number DESC LIMIT ?)",
+			    "i", (int64_t)NOTICES_KEPT);
 }
 
 static int enter_capture(struct store *store, const struct status *s, bool requested)
@@ -84,18 +89,18 @@ static int take_answer(struct store *store, const struct status *s, enum capture
 			store, &taken,
 			"INSERT INTO answers (capture, node, agent_run, serial, time_ns, seen_ns,"
 			" done, status) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)"
-			" ON CONFLICT DO UPDATE SET agent_run = ?3, serial = ?4, time_ns = ?5,"
-			" seen_ns = ?6, done = ?7, status = ?8"
-			" WHERE NOT (done AND ?9) AND " IS_NEWER " RETURNING 1",
+			" ON CONFLICT (capture, node) DO UPDATE SET agent_run = ?3, serial = ?4,"
+			" time_ns = ?5, seen_ns = ?6, done = ?7, status = ?8"
+			" WHERE answers.done * ?9 = 0 AND " IS_NEWER("answers") " RETURNING 1",
 			"tttiuuiji", s->id, s->node, s->agent_run, s->serial, s->time_ns,
 			s->seen_ns, (int64_t)(state == CAPTURE_DONE), s->json, (int64_t)requested);
 	if (err || !taken)
 		return err;
 	/* A node that joins late, or a rank that starts anew, is waited for again. */
-	return sql__execute(
-		store, "UPDATE captures SET changed_ns = ?, closed = closed AND ? WHERE id = ?",
-		"uit", s->seen_ns, (int64_t)(state == CAPTURE_REFUSED || state == CAPTURE_FAILED),
-		s->id);
+	return sql__execute(store,
+			    "UPDATE captures SET changed_ns = ?, closed = closed * ? WHERE id = ?",
+			    "uit", s->seen_ns,
+			    (int64_t)(state == CAPTURE_REFUSED || state == CAPTURE_FAILED), s->id);
 }
 
 static int refuse(const char **reason, const char *text)
@@ -115,6 +120,9 @@ static int take(struct store *store, const struct status *s, const char **reason
 			      "it is a status of an unknown version; upgrade the collector");
 	if (!*s->node || !*s->agent_run || s->serial < 0 || !s->time_ns)
 		return refuse(reason, "it is a status without node, agent_run, serial or time");
+	if (strlen(s->node) > STORE_MAX_NAME_BYTES || strlen(s->agent_run) > STORE_MAX_NAME_BYTES ||
+	    strlen(s->id) > STORE_MAX_NAME_BYTES)
+		return refuse(reason, "it is a status with a name that is too long");
 	if (field__is(s->json, "type", "heartbeat"))
 		return take_heartbeat(store, s);
 	if (field__is(s->json, "type", "mode"))

@@ -200,7 +200,7 @@ static int write_text(struct api_call *call, const struct profile *profile,
 {
 	struct store_selection selection = selection_of(&profile->filter);
 	struct store_losses losses = { 0 };
-	int err = store__losses(call->store, &selection, &losses)
+	int err = api__note_upkeep(call, &selection) ?: store__losses(call->store, &selection, &losses)
 			  ?: text__write_profile(profile, &losses, text, call->out);
 
 	store_losses__clear(&losses);

@@ -4,21 +4,55 @@
 
 #include "collector/store/writer.h"
 #include "common/log.h"
+#include "common/macros.h"
 
-static int take_batch(struct store *store, const struct ingest_message *message,
-		      const char **reason)
+/* Batches that are decoded before a transaction begins, so that it holds its locks briefly. */
+#define GROUP_PLAIN_BYTES (16 << 20)
+
+struct group {
+	struct store_message messages[INGEST_MAX_MESSAGES];
+	size_t count, plain_bytes;
+};
+
+static bool is_batch(const struct ingest_message *message)
+{
+	return message->topic == TOPIC_PROFILES || message->topic == TOPIC_CAPTURES;
+}
+
+static int set_aside(struct store *store, const struct ingest_message *message, const char *reason)
+{
+	log_warn_limited("set aside the message at %s: %s", message->origin, reason);
+	return store__set_aside(store, message->origin, reason, message->data, message->bytes);
+}
+
+/* Leaves *out NULL for a message that was set aside. */
+static int decode(struct store *store, const struct ingest_message *message, Wire__Batch **out)
+{
+	Wire__Batch *batch = NULL;
+	const char *reason;
+	int err = message__decode(message->data, message->bytes, &batch, &reason);
+
+	*out = NULL;
+	if (err == -ENOMEM)
+		return err;
+	if (!err)
+		reason = store__objection(batch);
+	if (!reason) {
+		*out = batch;
+		return 0;
+	}
+	message__free(batch);
+	return set_aside(store, message, reason);
+}
+
+static int take_batch(struct store *store, const struct ingest_message *message)
 {
 	Wire__Batch *batch;
-	int err = message__decode(message->data, message->bytes, &batch, reason);
+	int err = decode(store, message, &batch);
 
-	if (err)
-		return err == -ENOMEM ? err : -EBADMSG;
-	err = store__add(store, batch, message->data, message->bytes);
+	if (batch)
+		err = store__add(store, batch, message->data, message->bytes);
 	message__free(batch);
-	if (err == -EINVAL) {
-		*reason = "its sequence number is impossible";
-		return -EBADMSG;
-	}
 	return err == -EEXIST ? 0 : err;
 }
 
@@ -27,13 +61,56 @@ int ingest__take(const struct ingest *ingest, const struct ingest_message *messa
 	const char *reason = "it is not valid";
 	int err = 0;
 
-	if (message->topic == TOPIC_PROFILES || message->topic == TOPIC_CAPTURES)
-		err = take_batch(ingest->store, message, &reason);
-	else if (ingest->take_json)
+	if (is_batch(message))
+		return take_batch(ingest->store, message);
+	if (ingest->take_json)
 		err = ingest->take_json(ingest->context, ingest->store, message, &reason);
-	if (err != -EBADMSG)
+	return err == -EBADMSG ? set_aside(ingest->store, message, reason) : err;
+}
+
+/* Empties the group, and stores it unless `err` is set. */
+static int flush(struct store *store, struct group *group, int err)
+{
+	if (!err && group->count)
+		err = store__add_all(store, group->messages, group->count);
+	while (group->count)
+		message__free((Wire__Batch *)group->messages[--group->count].batch);
+	group->plain_bytes = 0;
+	return MIN(err, 0);
+}
+
+static int take_batches(struct store *store, const struct ingest_message *messages, size_t count)
+{
+	struct group group = { .count = 0 };
+	int err = 0;
+
+	for (const struct ingest_message *m = messages; m < messages + count && !err; m++) {
+		Wire__Batch *batch = NULL;
+
+		if (is_batch(m))
+			err = decode(store, m, &batch);
+		if (!batch)
+			continue;
+		group.messages[group.count++] = (struct store_message){ batch, m->data, m->bytes };
+		group.plain_bytes += message__plain_bytes(m->data, m->bytes);
+		if (group.plain_bytes >= GROUP_PLAIN_BYTES || group.count == INGEST_MAX_MESSAGES)
+			err = flush(store, &group, 0);
+	}
+	return flush(store, &group, err);
+}
+
+int ingest__take_all(const struct ingest *ingest, const struct ingest_message *messages,
+		     size_t count)
+{
+	int err = take_batches(ingest->store, messages, count);
+	size_t i = 0;
+
+	while (i < count && is_batch(&messages[i]))
+		i++;
+	if (err || i == count)
 		return err;
-	log_warn_limited("set aside the message at %s: %s", message->origin, reason);
-	return store__set_aside(ingest->store, message->origin, reason, message->data,
-				message->bytes);
+	for (err = store__begin(ingest->store); i < count && !err; i++)
+		if (!is_batch(&messages[i]))
+			err = ingest__take(ingest, &messages[i]);
+	return store__end(ingest->store, err);
 }

@@ -38,6 +38,13 @@ struct ingest {
  */
 int ingest__take(const struct ingest *ingest, const struct ingest_message *message);
 
+/*
+ * The same for many, in transactions of its own, of which only the one for JSON takes a writer's
+ * turn. After a failure, offer them all again; after -EAGAIN, at once.
+ */
+int ingest__take_all(const struct ingest *ingest, const struct ingest_message *messages,
+		     size_t count);
+
 /* Where messages come from. Each kind embeds this as its first member. */
 struct source {
 	/*

@@ -12,6 +12,7 @@
 
 #define CREATE_RETRY_NS NS_PER_S
 #define METADATA_TIMEOUT_MS 1000
+#define ORIGIN_BYTES (KAFKA_TOPIC_BYTES + 64)
 
 enum stage {
 	STAGE_TO_CREATE,
@@ -31,6 +32,7 @@ struct kafka_source {
 	int assigned; /* partitions of the profiles topic; -1 once that has been checked */
 	/* Fetched, and kept until a commit has stored them. */
 	rd_kafka_message_t *held[INGEST_MAX_MESSAGES];
+	char origins[INGEST_MAX_MESSAGES][ORIGIN_BYTES];
 	size_t held_count;
 };
 
@@ -106,11 +108,13 @@ static void warn_if_shared(struct kafka_source *s)
 
 	if (topic && !rd_kafka_metadata(s->kafka, 0, topic, &metadata, METADATA_TIMEOUT_MS)) {
 		if (metadata->topic_cnt && s->assigned < metadata->topics[0].partition_cnt)
-			log_warn("another collector is in this consumer group, so this one gets %d "
-				 "of the %d partitions of %s, and each store lacks the other's "
-				 "data; stop one, or give it a --group of its own",
-				 s->assigned, metadata->topics[0].partition_cnt,
-				 s->topics[TOPIC_PROFILES]);
+			log_warn(
+				"another collector is in this consumer group, so this one gets %d "
+				"of the %d partitions of %s, and each store lacks the other's "
+				"data; stop one, or give it a --group of its own, or give both one "
+				"--database",
+				s->assigned, metadata->topics[0].partition_cnt,
+				s->topics[TOPIC_PROFILES]);
 		rd_kafka_metadata_destroy(metadata);
 		s->assigned = -1;
 	}
@@ -140,10 +144,10 @@ static void fetch(struct kafka_source *s)
 	}
 }
 
-static int take(struct kafka_source *s, const rd_kafka_message_t *record)
+static struct ingest_message describe(const struct kafka_source *s,
+				      const rd_kafka_message_t *record, char origin[ORIGIN_BYTES])
 {
 	const char *name = rd_kafka_topic_name(record->rkt);
-	char origin[KAFKA_TOPIC_BYTES + 64];
 	int64_t sent_ms = rd_kafka_message_timestamp(record, NULL);
 	struct ingest_message message = { TOPIC_PROFILES, origin, record->payload, record->len,
 					  sent_ms > 0 ? (uint64_t)sent_ms * NS_PER_MS : 0 };
@@ -151,9 +155,9 @@ static int take(struct kafka_source *s, const rd_kafka_message_t *record)
 	for (int topic = 0; topic < TOPIC_COUNT; topic++)
 		if (!strcmp(name, s->topics[topic]))
 			message.topic = topic;
-	snprintf(origin, sizeof(origin), "%s partition %" PRId32 " offset %" PRId64, name,
+	snprintf(origin, ORIGIN_BYTES, "%s partition %" PRId32 " offset %" PRId64, name,
 		 record->partition, record->offset);
-	return ingest__take(s->ingest, &message);
+	return message;
 }
 
 static void release_held(struct kafka_source *s)
@@ -164,16 +168,14 @@ static void release_held(struct kafka_source *s)
 
 static int store_held(struct kafka_source *s)
 {
-	struct store *store = s->ingest->store;
-	int err = store__begin(store);
+	struct ingest_message messages[INGEST_MAX_MESSAGES];
+	int err;
 
-	for (size_t i = 0; i < s->held_count && !err; i++)
-		err = take(s, s->held[i]);
-	err = err ?: store__commit(store);
-	if (err) {
-		store__rollback(store);
-		return err;
-	}
+	for (size_t i = 0; i < s->held_count; i++)
+		messages[i] = describe(s, s->held[i], s->origins[i]);
+	err = ingest__take_all(s->ingest, messages, s->held_count);
+	if (err)
+		return err == -EAGAIN ? 0 : err;
 	/* This fails for a partition that has moved on, which only means a replay. */
 	for (size_t i = 0; i < s->held_count; i++)
 		rd_kafka_offset_store(s->held[i]->rkt, s->held[i]->partition, s->held[i]->offset);
@@ -196,7 +198,7 @@ static int pump(struct source *source)
 	err = s->stage == STAGE_SUBSCRIBED ? 0 : prepare_topics(s);
 	if (!s->held_count)
 		fetch(s);
-	if (s->assigned >= 0)
+	if (s->assigned >= 0 && !store__is_shared(s->ingest->store))
 		warn_if_shared(s);
 	if (!s->held_count)
 		return err;

@@ -1,19 +1,14 @@
 /* batches.c - reads stored messages back. */
+#include "collector/store/batches.h"
+
 #include <errno.h>
 
-#include "collector/store/sql.h"
 #include "common/log.h"
 #include "common/message.h"
 
-struct visit {
-	struct store *store;
-	store_visitor visitor;
-	void *context;
-};
-
-static int visit_data(struct sql_row *row, void *context)
+int batches__visit_data(struct sql_row *row, void *context)
 {
-	const struct visit *visit = context;
+	const struct batch_visit *visit = context;
 	size_t bytes;
 	const void *data = sql__blob(row, 0, &bytes);
 	const char *reason;
@@ -32,16 +27,16 @@ static int visit_data(struct sql_row *row, void *context)
 /* Only ids are sorted, so that SQLite never gathers the messages themselves. */
 static int visit_id(struct sql_row *row, void *context)
 {
-	struct visit *visit = context;
+	struct batch_visit *visit = context;
 
-	return sql__each(visit->store, visit_data, visit, "SELECT data FROM batches WHERE id = ?",
-			 "u", sql__unsigned(row, 0));
+	return sql__each(visit->store, batches__visit_data, visit,
+			 "SELECT data FROM batches WHERE id = ?", "u", sql__unsigned(row, 0));
 }
 
 int store__each_batch(struct store *store, const struct store_selection *selection,
 		      store_visitor visit, void *context)
 {
-	struct visit state = { store, visit, context };
+	struct batch_visit state = { store, visit, context };
 
 	if (selection->capture)
 		return sql__each(

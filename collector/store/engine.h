@@ -46,14 +46,18 @@ struct engine {
 	void (*close)(struct store *store); /* frees all but the members of struct store */
 	int (*run)(struct store *store, const struct sql_call *call);
 	int (*script)(struct store *store, const char *statements);
-	int (*begin)(struct store *store);
+	/* A writer that does not take its turn may run beside others, if the engine can. */
+	int (*begin)(struct store *store, bool takes_turn);
+	int (*commit)(struct store *store);
+	void (*roll_back)(struct store *store); /* does nothing outside a transaction */
 	bool (*in_transaction)(struct store *store);
+	int (*trim)(struct store *store); /* may be NULL */
 
 	/* 0 for an empty database, and -EMEDIUMTYPE for one that belongs to something else. */
 	int (*read_version)(struct store *store, int64_t *version);
 	int (*write_version)(struct store *store, int64_t version);
 	int (*define)(struct store *store, const char *statements); /* of a migration */
-	bool has_stand_ins; /* for what an old store lacks; see migrations.h */
+	bool is_shared; /* by collectors, and so never read without one that has upgraded it */
 
 	bool (*is_null)(struct sql_row *row, int column);
 	int64_t (*integer)(struct sql_row *row, int column);
@@ -64,5 +68,6 @@ struct engine {
 
 /* These set *out even when they fail, unless memory ran out. A reader's -ENOENT is not logged. */
 int sqlite__open(const char *dir, enum store_mode mode, struct store **out);
+int postgres__open(const char *url, enum store_mode mode, struct store **out);
 
 #endif

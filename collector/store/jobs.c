@@ -45,6 +45,8 @@ static int take_job(struct sql_row *row, void *context)
 	job->samples = sql__unsigned(row, 3);
 	job->world_size = (uint32_t)sql__unsigned(row, 4);
 	job->imported_ns = sql__unsigned(row, 5);
+	job->rolled_up_ns = sql__unsigned(row, 6);
+	job->deleted_ns = sql__unsigned(row, 7);
 	return job->name ? 0 : -ENOMEM;
 }
 
@@ -118,7 +120,8 @@ static const struct {
 	sql_visitor take;
 	const char *sql;
 } job_parts[] = {
-	{ take_job, "SELECT name, start_ns, end_ns, samples, world_size, imported_ns FROM jobs "
+	{ take_job, "SELECT name, start_ns, end_ns, samples, world_size, imported_ns, rolled_up_ns,"
+		    " deleted_ns FROM jobs "
 		    "WHERE id = ?" },
 	{ take_node, "SELECT DISTINCT node FROM job_runs JOIN runs ON runs.id = run WHERE job = ?"
 		     " ORDER BY node" },
@@ -126,11 +129,12 @@ static const struct {
 	{ take_rank, "SELECT rank, node FROM ranks WHERE job = ? ORDER BY rank, node" },
 	{ take_capture,
 	  "SELECT capture, min(start_ns), max(end_ns), sum(events), count(*), sum(complete),"
-	  " max(dump) OR EXISTS (SELECT 1 FROM captures WHERE id = capture AND dump) FROM ("
+	  " max(dump) = 1 OR capture IN (SELECT id FROM captures WHERE dump = 1) FROM ("
 	  "  SELECT capture, min(start_ns) AS start_ns, max(end_ns) AS end_ns,"
-	  "    sum(events) AS events, min(chunks = expected) AS complete, max(dump) AS dump"
+	  "    sum(events) AS events, max(dump) AS dump,"
+	  "    min(CASE WHEN chunks = expected THEN 1 ELSE 0 END) AS complete"
 	  "  FROM capture_parts JOIN runs ON runs.id = run WHERE job = ? GROUP BY capture, node)"
-	  " GROUP BY capture ORDER BY 2, 1" },
+	  " AS parts GROUP BY capture ORDER BY 2, 1" },
 };
 
 int store__job(struct store *store, const char *name, struct store_job *out)

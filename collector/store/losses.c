@@ -2,32 +2,34 @@
 #include <errno.h>
 
 #include "collector/store/sql.h"
+#include "common/macros.h"
 
 /*
  * The agents that contribute to a selection, and the time during which each does. ?1 is the job,
  * ?2 the capture, and ?3 and ?4 the range.
  */
+#define THE_JOB "(SELECT id FROM jobs WHERE name = ?1)"
 #define WITH_SPANS                                                                                 \
-	"WITH this AS (SELECT id FROM jobs WHERE name = ?1), spans AS ("                           \
-	" SELECT run, max(start_ns, ?3) AS from_ns, min(end_ns, ?4) AS to_ns FROM job_runs"        \
-	"  WHERE ?2 IS NULL AND job IN this AND end_ns >= ?3 AND start_ns <= ?4"                   \
+	"WITH spans AS (SELECT run, greatest(start_ns, ?3) AS from_ns, least(end_ns, ?4) AS to_ns" \
+	"  FROM job_runs WHERE ?2 IS NULL AND job = " THE_JOB                                      \
+	" AND end_ns >= ?3 AND start_ns <= ?4"                                                     \
 	" UNION ALL SELECT run, start_ns, end_ns FROM capture_parts"                               \
-	"  WHERE job IN this AND capture = ?2) "
+	"  WHERE job = " THE_JOB " AND capture = ?2) "
 
 static const char counters_sql[] = WITH_SPANS
-	"SELECT name, total(count), max(unknown), job = 0 FROM spans CROSS JOIN losses"
-	" ON job IN (0, (SELECT id FROM this)) AND losses.run = spans.run"
-	" WHERE CASE WHEN job = 0 THEN ?2 IS NULL AND end_ns > from_ns AND start_ns < to_ns"
+	"SELECT name, sum(CAST(count AS REAL)), max(unknown), job = 0 FROM spans CROSS JOIN losses"
+	" WHERE job IN (0, " THE_JOB ") AND losses.run = spans.run"
+	" AND CASE WHEN job = 0 THEN ?2 IS NULL AND end_ns > from_ns AND start_ns < to_ns"
 	"  WHEN ?2 IS NULL THEN capture IS NULL AND end_ns > ?3 AND start_ns < ?4"
 	"  ELSE capture = ?2 END"
 	" GROUP BY name, job = 0 ORDER BY name, job = 0";
 
 static const char gaps_sql[] = WITH_SPANS
 	"SELECT node, previous + 1, first - 1 FROM ("
-	"  SELECT spans.*, first, first_ns, lag(last, 1, 0) OVER run AS previous,"
-	"   lag(last_ns, 1, 0) OVER run AS previous_ns"
-	"  FROM spans JOIN received USING (run) WINDOW run AS (PARTITION BY run ORDER BY first))"
-	" JOIN runs ON runs.id = run"
+	"  SELECT spans.*, first, first_ns, coalesce(lag(last) OVER by_run, 0) AS previous,"
+	"   coalesce(lag(last_ns) OVER by_run, 0) AS previous_ns FROM spans JOIN received"
+	"  USING (run) WINDOW by_run AS (PARTITION BY run ORDER BY first))"
+	" AS ranges JOIN runs ON runs.id = run"
 	" WHERE first > previous + 1 AND previous_ns <= to_ns AND first_ns >= from_ns"
 	" ORDER BY node, run, first";
 
@@ -84,6 +86,30 @@ void store_losses__clear(struct store_losses *losses)
 		free(gap->node);
 	vector__free(&losses->counters);
 	vector__free(&losses->gaps);
+}
+
+static int take_upkeep(struct sql_row *row, void *context)
+{
+	uint64_t *times_ns = context;
+
+	times_ns[0] = sql__unsigned(row, 0);
+	times_ns[1] = sql__unsigned(row, 1);
+	return 0;
+}
+
+int store__upkeep_of(struct store *store, const struct store_selection *selection,
+		     uint64_t *rolled_up_ns, uint64_t *deleted_ns)
+{
+	uint64_t times_ns[2] = { 0 };
+	int err = 0;
+
+	if (!selection->capture)
+		err = sql__each(store, take_upkeep, times_ns,
+				"SELECT rolled_up_ns, deleted_ns FROM jobs WHERE name = ?", "t",
+				selection->job);
+	*rolled_up_ns = times_ns[0] > MAX(times_ns[1], selection->from_ns) ? times_ns[0] : 0;
+	*deleted_ns = times_ns[1] > selection->from_ns ? times_ns[1] : 0;
+	return err;
 }
 
 static int take_rejection(struct sql_row *row, void *context)

@@ -89,9 +89,45 @@ static const struct change version_1[] = {
 };
 
 static const struct change version_2[] = {
-	/* When the job last had an import, or 0; and when each import came. */
-	{ .sql = "ALTER TABLE jobs ADD COLUMN imported_ns INTEGER NOT NULL DEFAULT 0",
-	  .stand_in = "CREATE TEMP VIEW jobs AS SELECT *, 0 AS imported_ns FROM main.jobs" },
+	/* As in struct store_job. `bytes` is the size of its messages and summaries. */
+	{ .sql = "ALTER TABLE jobs ADD COLUMN imported_ns INTEGER NOT NULL DEFAULT 0;"
+		 "ALTER TABLE jobs ADD COLUMN rolled_up_ns INTEGER NOT NULL DEFAULT 0;"
+		 "ALTER TABLE jobs ADD COLUMN deleted_ns INTEGER NOT NULL DEFAULT 0;"
+		 "ALTER TABLE jobs ADD COLUMN bytes INTEGER NOT NULL DEFAULT 0;"
+		 "UPDATE jobs SET bytes ="
+		 "  (SELECT coalesce(sum(length(data)), 0) FROM batches WHERE job = jobs.id)",
+	  .stand_in = "CREATE TEMP VIEW jobs AS SELECT *, 0 AS imported_ns, 0 AS rolled_up_ns,"
+		      "  0 AS deleted_ns, 0 AS bytes FROM main.jobs" },
+
+	/* A hash of the ranks that were last entered for the job and agent. */
+	{ .sql = "ALTER TABLE job_runs ADD COLUMN roster INTEGER NOT NULL DEFAULT 0" },
+
+	/* See slots.h. */
+	{ .sql = "CREATE TABLE slots (job INTEGER NOT NULL, length_ns INTEGER NOT NULL,"
+		 "  start_ns INTEGER NOT NULL, run INTEGER NOT NULL, added INTEGER NOT NULL "
+		 "DEFAULT 1,"
+		 "  summed INTEGER NOT NULL DEFAULT 0, rolled INTEGER NOT NULL DEFAULT 0,"
+		 "  due_ns INTEGER NOT NULL, PRIMARY KEY (job, length_ns, start_ns, run))"
+		 "  WITHOUT ROWID;"
+		 "CREATE INDEX slots_by_age ON slots (length_ns, start_ns);"
+		 "CREATE INDEX slots_to_sum ON slots (due_ns) WHERE due_ns > 0;"
+		 "CREATE INDEX slots_to_roll ON slots (length_ns, due_ns, start_ns)"
+		 "  WHERE rolled <> added;"
+		 "CREATE TABLE summaries (id INTEGER PRIMARY KEY, job INTEGER NOT NULL,"
+		 "  length_ns INTEGER NOT NULL, slot_ns INTEGER NOT NULL, run INTEGER NOT NULL,"
+		 "  sequence INTEGER NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,"
+		 "  data BLOB NOT NULL);"
+		 "CREATE INDEX summaries_by_slot ON summaries (job, length_ns, run, slot_ns)" },
+	{ .sql = "CREATE INDEX batches_by_run ON batches (job, capture, run, start_ns);"
+		 "INSERT INTO slots (job, length_ns, start_ns, run, due_ns)"
+		 "  SELECT DISTINCT job, 600000000000, start_ns - start_ns % 600000000000, run, 1"
+		 "  FROM batches WHERE capture IS NULL" },
+
+	/* How far each collector has read; see peers.h. */
+	{ .sql = "CREATE TABLE collectors (holder TEXT PRIMARY KEY, read_ns INTEGER NOT NULL,"
+		 "  until_ns INTEGER NOT NULL)" },
+
+	/* When each import came. */
 	{ .sql = "CREATE TABLE imported (job INTEGER NOT NULL, capture TEXT NOT NULL,"
 		 "  imported_ns INTEGER NOT NULL, PRIMARY KEY (job, capture))" },
 

@@ -18,7 +18,7 @@ static int read_version(struct store *store, int64_t *version)
 	log_error("%s was written by a newer lockstep (store version %" PRId64
 		  ", and this release reads %d); upgrade, or use another %s",
 		  store->name, *version, STORE_VERSION,
-		  store->engine->has_stand_ins ? "--data directory" : "--database");
+		  store->engine->is_shared ? "--database" : "--data directory");
 	return -EPROTONOSUPPORT;
 }
 
@@ -83,7 +83,7 @@ int schema__prepare(struct store *store)
 		return err;
 	if (store->mode == STORE_WRITE)
 		return upgrade(store);
-	if (!version || !store->engine->has_stand_ins)
+	if (!version || store->engine->is_shared)
 		return -ENOENT;
 	return sql__script(store, "PRAGMA temp_store = MEMORY") ?: apply_steps(store, version);
 }

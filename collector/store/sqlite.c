@@ -4,9 +4,9 @@
 #include <sqlite3.h>
 #include <stdio.h>
 #include <string.h>
-#include <uthash.h>
 
 #include "collector/store/engine.h"
+#include "common/hash.h"
 #include "common/log.h"
 
 #define APPLICATION_ID 0x4c4b5354 /* "LKST" */
@@ -105,7 +105,10 @@ static struct prepared *keep(struct sqlite_store *s, sqlite3_stmt *statement)
 		p->statement = statement;
 		HASH_ADD_KEYPTR(hh, s->prepared, sql, strlen(sql), p);
 	}
-	return p;
+	if (p && p->hh.tbl)
+		return p;
+	free(p);
+	return NULL;
 }
 
 static int run(struct store *store, const struct sql_call *call)
@@ -139,7 +142,7 @@ static int script(struct store *store, const char *statements)
 	return sqlite3_exec(db, statements, NULL, NULL, NULL) == SQLITE_OK ? 0 : report(db);
 }
 
-static int begin(struct store *store)
+static int begin(struct store *store, UNUSED bool takes_turn)
 {
 	return script(store, store->mode == STORE_WRITE ? "BEGIN IMMEDIATE" : "BEGIN");
 }
@@ -147,6 +150,32 @@ static int begin(struct store *store)
 static bool in_transaction(struct store *store)
 {
 	return !sqlite3_get_autocommit(database(store));
+}
+
+static int commit(struct store *store)
+{
+	return script(store, "COMMIT");
+}
+
+static void roll_back(struct store *store)
+{
+	/* Some errors, such as a full disk, have ended the transaction already. */
+	if (in_transaction(store))
+		script(store, "ROLLBACK");
+}
+
+/* New messages reuse free pages, so the file shrinks only when much of it is empty. */
+static int trim(struct store *store)
+{
+	int64_t pages = 0, unused = 0, left = 0;
+	int err = sql__integer(store, &pages, "PRAGMA page_count", "");
+
+	err = err ?: sql__integer(store, &unused, "PRAGMA freelist_count", "");
+	if (err || unused * 10 < pages)
+		return err;
+	err = script(store, "PRAGMA incremental_vacuum(8192)");
+	err = err ?: sql__integer(store, &left, "PRAGMA freelist_count", "");
+	return err ?: left < unused;
 }
 
 static int read_version(struct store *store, int64_t *version)
@@ -204,17 +233,17 @@ static const void *blob(struct sql_row *row, int column, size_t *bytes)
 	return data;
 }
 
+static void release(struct prepared *p)
+{
+	sqlite3_finalize(p->statement);
+	free(p);
+}
+
 static void close_file(struct store *store)
 {
 	struct sqlite_store *s = (struct sqlite_store *)store;
-	struct prepared *p = s->prepared, *next;
 
-	HASH_CLEAR(hh, s->prepared);
-	for (; p; p = next) {
-		next = p->hh.next;
-		sqlite3_finalize(p->statement);
-		free(p);
-	}
+	HASH_RELEASE_ALL(s->prepared, release);
 	sqlite3_close(s->db);
 	free(s);
 }
@@ -224,11 +253,13 @@ static const struct engine engine = {
 	.run = run,
 	.script = script,
 	.begin = begin,
+	.commit = commit,
+	.roll_back = roll_back,
 	.in_transaction = in_transaction,
+	.trim = trim,
 	.read_version = read_version,
 	.write_version = write_version,
 	.define = script,
-	.has_stand_ins = true,
 	.is_null = is_null,
 	.integer = integer,
 	.real = real,

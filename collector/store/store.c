@@ -34,12 +34,15 @@ static int name_holder(struct store *store, const char *dir)
 int store__connect(const char *dir, const char *database, enum store_mode mode, struct store **out)
 {
 	struct store *store = NULL;
-	int err = database ? -ENOTSUP : sqlite__open(dir, mode, &store);
+	int err =
+		database ? postgres__open(database, mode, &store) : sqlite__open(dir, mode, &store);
 
 	err = err ?: schema__prepare(store);
 	if (!err && mode == STORE_WRITE)
 		err = name_holder(store, dir);
-	if (err == -ENOENT && mode == STORE_READ)
+	if (err == -ENOENT && database)
+		log_error("%s holds no store of this version; restart the collector", store->name);
+	else if (err == -ENOENT && mode == STORE_READ)
 		log_error("%s holds no profiles; make some with `lockstep run`, or name another "
 			  "source with --data DIR or --collector URL",
 			  dir);
@@ -67,12 +70,12 @@ void store__free(struct store *store)
 
 int store__begin(struct store *store)
 {
-	return store->engine->begin(store);
+	return store->engine->begin(store, true);
 }
 
 int store__commit(struct store *store)
 {
-	int err = sql__script(store, "COMMIT");
+	int err = store->engine->commit(store);
 
 	if (err)
 		store__rollback(store);
@@ -81,7 +84,28 @@ int store__commit(struct store *store)
 
 void store__rollback(struct store *store)
 {
-	/* Some errors, such as a full disk, have ended the transaction already. */
-	if (store->engine->in_transaction(store))
-		sql__script(store, "ROLLBACK");
+	store->engine->roll_back(store);
+}
+
+int store__end(struct store *store, int err)
+{
+	if (!err)
+		return store__commit(store);
+	store__rollback(store);
+	return err;
+}
+
+int store__trim(struct store *store)
+{
+	return store->engine->trim ? store->engine->trim(store) : 0;
+}
+
+bool store__is_shared(const struct store *store)
+{
+	return store->engine->is_shared;
+}
+
+const char *store__name(const struct store *store)
+{
+	return store->name;
 }

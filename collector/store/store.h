@@ -15,6 +15,9 @@
 
 #define STORE_VERSION 2
 
+/* Of a node, job or capture. PostgreSQL cannot index two that are much longer. */
+#define STORE_MAX_NAME_BYTES 1024
+
 struct store;
 
 enum store_mode {
@@ -30,11 +33,19 @@ void store__free(struct store *store); /* accepts NULL */
 
 /*
  * A transaction. A reader sees one unchanging state from begin to commit; the API runs every GET
- * handler inside one, so a handler may pass over the same data twice.
+ * handler inside one, so a handler may pass over the same data twice. Writers take turns,
+ * but on a shared store more messages may be added meanwhile.
  */
 int store__begin(struct store *store);
 int store__commit(struct store *store); /* rolls back if it fails */
 void store__rollback(struct store *store);
+int store__end(struct store *store, int err); /* commits, or rolls back and returns `err` */
+
+/* Gives some free space back to the system. Returns 1 if there may be more, 0 or -errno. */
+int store__trim(struct store *store);
+
+bool store__is_shared(const struct store *store);   /* whether other collectors may write to it */
+const char *store__name(const struct store *store); /* for messages; it holds no secret */
 
 /* A part of a job: one capture, or else the profile windows that overlap a time range. */
 struct store_selection {
@@ -54,6 +65,13 @@ typedef int (*store_visitor)(const Wire__Batch *batch, void *context);
  */
 int store__each_batch(struct store *store, const struct store_selection *selection,
 		      store_visitor visit, void *context);
+
+/*
+ * For a visitor that only adds totals up: the same sums in no order, from as few batches as can be,
+ * since one may stand for many windows of an agent.
+ */
+int store__each_sum(struct store *store, const struct store_selection *selection,
+		    store_visitor visit, void *context);
 
 struct store_rank {
 	int32_t rank;
@@ -76,8 +94,10 @@ struct store_capture {
 struct store_job {
 	char *name;
 	uint64_t start_ns, end_ns;
-	uint64_t imported_ns; /* when it last had an import; 0 if never */
-	uint64_t samples;     /* CPU samples in its profile windows */
+	uint64_t imported_ns;  /* when it last had an import; 0 if never */
+	uint64_t rolled_up_ns; /* windows before this may have been merged; 0 if none were */
+	uint64_t deleted_ns;   /* windows before this may have been deleted; likewise */
+	uint64_t samples;      /* CPU samples in its profile windows, deleted ones too */
 	struct overhead_sum overhead;
 	uint32_t world_size;                   /* as its launcher declared it; 0 if unknown */
 	VECTOR(char *) nodes;                  /* by name */
@@ -122,6 +142,10 @@ struct store_losses {
 int store__losses(struct store *store, const struct store_selection *selection,
 		  struct store_losses *out);
 void store_losses__clear(struct store_losses *losses); /* accepts all zeros */
+
+/* The job's two times of those names, each 0 unless it concerns the selection. */
+int store__upkeep_of(struct store *store, const struct store_selection *selection,
+		     uint64_t *rolled_up_ns, uint64_t *deleted_ns);
 
 /* Messages that could not be decoded and were set aside, grouped by reason. */
 struct store_rejection {

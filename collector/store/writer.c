@@ -1,89 +1,55 @@
 #include "collector/store/writer.h"
 
 #include <errno.h>
+#include <string.h>
 #include <xxhash.h>
 
 #include "collector/store/engine.h"
+#include "collector/store/job_sum.h"
+#include "collector/store/sequences.h"
+#include "collector/store/slots.h"
 #include "common/clock.h"
 #include "common/macros.h"
 #include "common/message.h"
 
 #define REJECTED_KEPT 100
-#define LARGEST_COST_NS 0x1p52
 
 /* A batch on its way in, with the rows that it belongs to. */
 struct addition {
 	struct store *store;
+	const struct store_message *message;
 	const Wire__Batch *batch;
 	const char *capture;
 	int64_t run, job;
+	bool is_new;
 };
 
-static int find_run(struct addition *a)
+/* On a shared store the upsert locks the run, so one collector at a time claims its numbers. */
+static int claim(struct addition *a)
 {
-	return sql__integer(a->store, &a->run,
-			    "INSERT INTO runs (node, agent_run) VALUES (?1, ?2)"
-			    " ON CONFLICT DO UPDATE SET node = node RETURNING id",
-			    "ti", a->batch->node, (int64_t)a->batch->agent_run);
+	int err =
+		sql__integer(a->store, &a->run,
+			     "INSERT INTO runs (node, agent_run) VALUES (?1, ?2)"
+			     " ON CONFLICT (node, agent_run) DO UPDATE SET node = ?1 RETURNING id",
+			     "ti", a->batch->node, (int64_t)a->batch->agent_run);
+
+	err = err ?: sequences__claim(a->store, a->run, a->batch);
+	a->is_new = !err;
+	return err == -EEXIST ? 0 : err;
 }
 
-/* Extends the range that ends just before the sequence, or starts one; then joins the next one. */
-static int claim_sequence(struct addition *a)
+static int find_job(struct addition *a)
 {
-	int64_t sequence = (int64_t)a->batch->sequence, last_before = -1, first = sequence;
-	int err = sql__integer(a->store, &last_before,
-			       "SELECT last FROM received WHERE run = ?1 AND first <= ?2"
-			       " ORDER BY first DESC LIMIT 1",
-			       "ii", a->run, sequence);
+	static const char find[] = "SELECT id FROM jobs WHERE name = ?";
+	int err = sql__integer(a->store, &a->job, find, "t", a->batch->job);
 
-	if (err || last_before >= sequence)
-		return err ?: -EEXIST;
-	if (last_before == sequence - 1)
-		err = sql__integer(a->store, &first,
-				   "SELECT max(first) FROM received WHERE run = ?1 AND first < ?2",
-				   "ii", a->run, sequence);
-	if (!err)
-		err = sql__execute(a->store,
-				   "INSERT INTO received VALUES (?1, ?2, ?3, ?4, ?5)"
-				   " ON CONFLICT DO UPDATE SET last = ?3, last_ns = ?5",
-				   "iiiuu", a->run, first, sequence, a->batch->end_ns,
-				   a->batch->start_ns);
-	if (!err)
-		err = sql__execute(a->store,
-				   "UPDATE received SET last = next.last, last_ns = next.last_ns"
-				   " FROM received AS next WHERE next.run = ?1 AND next.first = ?3"
-				   " AND received.run = ?1 AND received.first = ?2",
-				   "iii", a->run, first, sequence + 1);
-	if (err)
+	if (err || a->job)
 		return err;
-	return sql__execute(a->store, "DELETE FROM received WHERE run = ?1 AND first = ?2", "ii",
-			    a->run, sequence + 1);
-}
-
-static int add_job(struct addition *a)
-{
-	const Wire__Batch *batch = a->batch;
-	uint64_t samples = 0, world_size = 0;
-	int err;
-
-	for (size_t i = 0; batch->profile && i < batch->profile->n_totals; i++)
-		if (batch->profile->totals[i]->kind == WIRE__KIND__KIND_SAMPLE)
-			samples += batch->profile->totals[i]->count;
-	for (size_t i = 0; i < batch->n_processes; i++)
-		world_size = MAX(world_size, batch->processes[i]->world_size);
-	err = sql__integer(a->store, &a->job,
+	err = sql__execute(a->store,
 			   "INSERT INTO jobs (name, start_ns, end_ns, samples, world_size)"
-			   " VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET"
-			   " start_ns = min(start_ns, ?2), end_ns = max(end_ns, ?3),"
-			   " samples = samples + ?4, world_size = max(world_size, ?5) RETURNING id",
-			   "tuuuu", batch->job, batch->start_ns, batch->end_ns, samples,
-			   world_size);
-	if (err)
-		return err;
-	return sql__execute(a->store,
-			    "INSERT INTO job_runs VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET"
-			    " start_ns = min(start_ns, ?3), end_ns = max(end_ns, ?4)",
-			    "iiuu", a->job, a->run, batch->start_ns, batch->end_ns);
+			   " VALUES (?, ?, ?, 0, 0) ON CONFLICT DO NOTHING",
+			   "tuu", a->batch->job, a->batch->start_ns, a->batch->end_ns);
+	return err ?: sql__integer(a->store, &a->job, find, "t", a->batch->job);
 }
 
 static int add_ranks(struct addition *a)
@@ -94,11 +60,43 @@ static int add_ranks(struct addition *a)
 		int64_t rank = a->batch->processes[i]->rank;
 
 		if (rank >= 0)
-			err = sql__execute(a->store,
-					   "INSERT OR IGNORE INTO ranks VALUES (?1, ?2, ?3)", "iit",
-					   a->job, rank, a->batch->node);
+			err = sql__execute(
+				a->store,
+				"INSERT INTO ranks VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING",
+				"iit", a->job, rank, a->batch->node);
 	}
 	return err;
+}
+
+/* The same for the same ranks and processes, in any order. */
+static int64_t hash_roster(const Wire__Batch *batch)
+{
+	uint64_t sum = 0;
+
+	for (size_t i = 0; i < batch->n_processes; i++) {
+		const Wire__Process *process = batch->processes[i];
+		int64_t key[] = { process->rank, process->pid };
+
+		sum += process->rank < 0 ? 0 : XXH3_64bits(key, sizeof(key));
+	}
+	return (int64_t)sum;
+}
+
+static int add_job_run(struct addition *a)
+{
+	int64_t entered = 0, roster = hash_roster(a->batch);
+	int err = sql__integer(a->store, &entered,
+			       "INSERT INTO job_runs (job, run, start_ns, end_ns)"
+			       " VALUES (?1, ?2, ?3, ?4) ON CONFLICT (job, run) DO UPDATE SET"
+			       " start_ns = least(job_runs.start_ns, ?3),"
+			       " end_ns = greatest(job_runs.end_ns, ?4) RETURNING roster",
+			       "iiuu", a->job, a->run, a->batch->start_ns, a->batch->end_ns);
+
+	if (err || entered == roster)
+		return err;
+	err = sql__execute(a->store, "UPDATE job_runs SET roster = ? WHERE job = ? AND run = ?",
+			   "iii", roster, a->job, a->run);
+	return err ?: add_ranks(a);
 }
 
 static bool is_thread_dump(const Wire__Timeline *timeline)
@@ -116,41 +114,22 @@ static bool is_thread_dump(const Wire__Timeline *timeline)
 	return has_threads;
 }
 
-static int add_cost(struct addition *a, const char *source, double all_ns, double busiest_ns)
-{
-	if (all_ns <= 0 && busiest_ns <= 0)
-		return 0;
-	return sql__execute(a->store,
-			    "INSERT INTO overheads VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE"
-			    " SET all_ns = all_ns + ?3, busiest_ns = busiest_ns + ?4",
-			    "ituu", a->job, source, (uint64_t)MIN(all_ns, LARGEST_COST_NS),
-			    (uint64_t)MIN(busiest_ns, LARGEST_COST_NS));
-}
-
-static int add_overhead(struct addition *a)
-{
-	struct overhead_sum sum = { 0 };
-	int err = overhead_sum__add(&sum, a->batch, -1) ?: add_cost(a, "", 0, sum.observed_ns);
-
-	for (int source = 0; source <= COST_SOURCE_COUNT && !err; source++)
-		err = add_cost(a, cost_source__name(source), sum.all_ns[source],
-			       sum.busiest_ns[source]);
-	return err;
-}
-
 static int add_chunk(struct addition *a)
 {
 	const Wire__Timeline *timeline = a->batch->timeline;
 	int64_t dump = is_thread_dump(timeline);
 
-	return sql__execute(a->store,
-			    "INSERT INTO capture_parts VALUES (?1, ?2, ?3, ?4, ?5, ?6, 1, ?7, ?8)"
-			    " ON CONFLICT DO UPDATE SET start_ns = min(start_ns, ?4),"
-			    " end_ns = max(end_ns, ?5), events = events + ?6, chunks = chunks + 1,"
-			    " expected = max(expected, ?7), dump = max(dump, ?8)",
-			    "itiuuuii", a->job, a->capture, a->run, a->batch->start_ns,
-			    a->batch->end_ns, (uint64_t)timeline->n_events,
-			    timeline->last ? (int64_t)timeline->chunk + 1 : 0, dump);
+	return sql__execute(
+		a->store,
+		"INSERT INTO capture_parts AS part"
+		" VALUES (?1, ?2, ?3, ?4, ?5, ?6, 1, ?7, ?8)"
+		" ON CONFLICT (job, capture, run) DO UPDATE SET"
+		" start_ns = least(part.start_ns, ?4), end_ns = greatest(part.end_ns, ?5),"
+		" events = part.events + ?6, chunks = part.chunks + 1,"
+		" expected = greatest(part.expected, ?7), dump = greatest(part.dump, ?8)",
+		"itiuuuii", a->job, a->capture, a->run, a->batch->start_ns, a->batch->end_ns,
+		(uint64_t)timeline->n_events, timeline->last ? (int64_t)timeline->chunk + 1 : 0,
+		dump);
 }
 
 static int add_losses(struct addition *a)
@@ -170,46 +149,126 @@ static int add_losses(struct addition *a)
 	return err;
 }
 
-static int add_to_job(struct addition *a, const void *data, size_t bytes)
+static int add_rows(struct addition *a)
 {
-	int err = add_job(a) ?: add_ranks(a);
+	const Wire__Batch *batch = a->batch;
+	int err = add_losses(a);
 
-	if (!err && a->batch->profile)
-		err = add_overhead(a);
-	if (!err && a->capture)
-		err = add_chunk(a);
+	if (err || !*batch->job)
+		return err;
+	err = add_job_run(a);
+	if (!err)
+		err = a->capture ? add_chunk(a)
+				 : slots__add_window(a->store, a->job, a->run, batch->start_ns);
 	if (err)
 		return err;
-	return sql__execute(a->store, "INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-			    "itiuuub", a->job, a->capture, a->run, a->batch->sequence,
-			    a->batch->start_ns, a->batch->end_ns, data, bytes);
+	return sql__execute(
+		a->store,
+		"INSERT INTO batches (job, capture, run, sequence, start_ns, end_ns, data)"
+		" VALUES (?, ?, ?, ?, ?, ?, ?)",
+		"itiuuub", a->job, a->capture, a->run, batch->sequence, batch->start_ns,
+		batch->end_ns, a->message->data, a->message->bytes);
 }
 
-/* Ends the savepoint "message": keeps its changes unless `err` is set. */
-static int finish(struct store *store, int err)
+static int compare_runs(const void *left, const void *right)
 {
-	if (!err)
-		return sql__script(store, "RELEASE message");
-	if (store->engine->in_transaction(store))
-		err = sql__script(store, "ROLLBACK TO message; RELEASE message") ?: err;
+	const Wire__Batch *a = ((const struct addition *)left)->batch;
+	const Wire__Batch *b = ((const struct addition *)right)->batch;
+	int order = strcmp(a->node, b->node) ?: COMPARE(a->agent_run, b->agent_run);
+
+	return order ?: COMPARE(a->sequence, b->sequence);
+}
+
+static int compare_jobs(const void *left, const void *right)
+{
+	const struct addition *a = left, *b = right;
+
+	return strcmp(a->batch->job, b->batch->job) ?: compare_runs(left, right);
+}
+
+/* The additions are new, and sorted by job. */
+static int add_by_job(struct addition *all, size_t count)
+{
+	struct job_sum sum = { 0 };
+	int err = 0;
+
+	for (size_t i = 0; i < count && !err; i++) {
+		if (i && !strcmp(all[i].batch->job, all[i - 1].batch->job))
+			all[i].job = all[i - 1].job;
+		else if (*all[i].batch->job)
+			err = find_job(&all[i]);
+		err = err ?: add_rows(&all[i]);
+	}
+	for (size_t i = 0; i < count && !err; i++) {
+		if (!*all[i].batch->job)
+			continue;
+		err = job_sum__add(&sum, all[i].batch, all[i].message->bytes);
+		if (!err && (i + 1 == count || all[i + 1].job != all[i].job))
+			err = job_sum__flush(&sum, all[i].store, all[i].job);
+	}
 	return err;
+}
+
+/*
+ * Every collector locks runs and then jobs in the same order, so they do not deadlock; and jobs,
+ * for which they all compete, last. Returns how many messages were new, or -errno.
+ */
+static int add_in_order(struct addition *all, size_t count)
+{
+	size_t added = 0;
+	int err = 0;
+
+	qsort(all, count, sizeof(*all), compare_runs);
+	for (size_t i = 0; i < count && !err; i++) {
+		err = claim(&all[i]);
+		if (all[i].is_new)
+			all[added++] = all[i];
+	}
+	qsort(all, added, sizeof(*all), compare_jobs);
+	return err ?: add_by_job(all, added) ?: (int)added;
+}
+
+const char *store__objection(const Wire__Batch *batch)
+{
+	size_t longest = MAX(strlen(batch->node), strlen(batch->job));
+
+	if (!batch->sequence || batch->sequence >= INT64_MAX)
+		return "its sequence number is impossible";
+	if (batch->timeline)
+		longest = MAX(longest, strlen(batch->timeline->capture));
+	return longest > STORE_MAX_NAME_BYTES ? "its node, job or capture has too long a name"
+					      : NULL;
+}
+
+int store__add_all(struct store *store, const struct store_message *messages, size_t count)
+{
+	bool alone = !store->engine->in_transaction(store);
+	struct addition *all = calloc(count + 1, sizeof(*all));
+	int added = 0, err = all ? 0 : -ENOMEM;
+
+	for (size_t i = 0; i < count && !err; i++) {
+		const Wire__Batch *batch = messages[i].batch;
+
+		all[i] = (struct addition){ store, &messages[i], batch,
+					    .capture = batch->timeline ? batch->timeline->capture
+								       : NULL };
+		err = store__objection(batch) ? -EINVAL : 0;
+	}
+	if (!err && alone)
+		err = store->engine->begin(store, false);
+	if (!err) {
+		added = add_in_order(all, count);
+		err = alone ? store__end(store, MIN(added, 0)) : 0;
+	}
+	free(all);
+	return err ?: added;
 }
 
 int store__add(struct store *store, const Wire__Batch *batch, const void *data, size_t bytes)
 {
-	struct addition a = { store, batch, batch->timeline ? batch->timeline->capture : NULL, 0,
-			      0 };
-	int err;
+	int added = store__add_all(store, &(struct store_message){ batch, data, bytes }, 1);
 
-	if (!batch->sequence || batch->sequence >= INT64_MAX)
-		return -EINVAL;
-	err = sql__script(store, "SAVEPOINT message");
-	if (err)
-		return err;
-	err = find_run(&a) ?: claim_sequence(&a);
-	if (!err && *batch->job)
-		err = add_to_job(&a, data, bytes);
-	return finish(store, err ?: add_losses(&a));
+	return added ? MIN(added, 0) : -EEXIST;
 }
 
 int store__mark_imported(struct store *store, const char *job, const char *capture, uint64_t now_ns)
@@ -227,26 +286,37 @@ int store__mark_imported(struct store *store, const char *job, const char *captu
 			    "itu", id, capture, now_ns);
 }
 
+static int keep_rejected(struct store *store, const char *origin, const char *reason,
+			 const void *data, size_t bytes)
+{
+	int64_t id = 0;
+	int err =
+		sql__integer(store, &id,
+			     "INSERT INTO rejected (hash, origin, reason, data) VALUES (?, ?, ?, ?)"
+			     " ON CONFLICT DO NOTHING RETURNING id",
+			     "ittb", (int64_t)XXH3_64bits(data, bytes), origin, reason, data,
+			     MIN(bytes, (size_t)MESSAGE_MAX_BYTES));
+
+	if (err || !id) /* without an id it is a replay, which is counted already */
+		return err;
+	err = sql__execute(store,
+			   "DELETE FROM rejected WHERE id NOT IN"
+			   " (SELECT id FROM rejected ORDER BY id DESC LIMIT ?)",
+			   "i", (int64_t)REJECTED_KEPT);
+	if (err)
+		return err;
+	return sql__execute(
+		store,
+		"INSERT INTO rejections VALUES (?1, ?2, 1, ?3) ON CONFLICT (reason)"
+		" DO UPDATE SET origin = ?2, count = rejections.count + 1, latest_ns = ?3",
+		"ttu", reason, origin, clock__unix_ns());
+}
+
 int store__set_aside(struct store *store, const char *origin, const char *reason, const void *data,
 		     size_t bytes)
 {
-	int64_t id = 0;
-	int err = sql__script(store, "SAVEPOINT message");
-
-	if (err)
-		return err;
-	err = sql__integer(store, &id,
-			   "INSERT OR IGNORE INTO rejected VALUES (NULL, ?, ?, ?, ?) RETURNING id",
-			   "ittb", (int64_t)XXH3_64bits(data, bytes), origin, reason, data,
-			   MIN(bytes, (size_t)MESSAGE_MAX_BYTES));
-	if (err || !id) /* without an id it is a replay, which is counted already */
-		return finish(store, err);
-	err = sql__execute(store, "DELETE FROM rejected WHERE id <= ?", "i", id - REJECTED_KEPT);
-	if (!err)
-		err = sql__execute(
-			store,
-			"INSERT INTO rejections VALUES (?1, ?2, 1, ?3) ON CONFLICT DO UPDATE"
-			" SET origin = ?2, count = count + 1, latest_ns = ?3",
-			"ttu", reason, origin, clock__unix_ns());
-	return finish(store, err);
+	if (store->engine->in_transaction(store))
+		return keep_rejected(store, origin, reason, data, bytes);
+	return store__end(store,
+			  store__begin(store) ?: keep_rejected(store, origin, reason, data, bytes));
 }

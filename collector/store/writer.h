@@ -1,6 +1,6 @@
 /*
- * writer.h - adds messages to a store that is open for writing. Each call is all or nothing, and
- * may be one of many between store__begin() and store__commit().
+ * writer.h - adds messages to a store that is open for writing. A call is a transaction of its own,
+ * or one of many between store__begin() and store__commit(); after a failure there, roll back.
  */
 #ifndef LOCKSTEP_STORE_WRITER_H
 #define LOCKSTEP_STORE_WRITER_H
@@ -9,9 +9,23 @@
 
 /*
  * Stores `data`, the encoded form of `batch`, with its identity. Returns 0, -EEXIST if it is
- * stored already, -EINVAL if it has no usable sequence number, or another -errno.
+ * stored already, -EINVAL if there is a store__objection(), or another -errno.
  */
 int store__add(struct store *store, const Wire__Batch *batch, const void *data, size_t bytes);
+
+struct store_message {
+	const Wire__Batch *batch;
+	const void *data;
+	size_t bytes;
+};
+
+/*
+ * Stores those that are not stored yet, and returns their number or -errno. As a transaction of its
+ * own it does not wait for a writer's turn, so the collectors of a shared store add side by side.
+ */
+int store__add_all(struct store *store, const struct store_message *messages, size_t count);
+/* Why the batch can never be stored, as a static text; or NULL. */
+const char *store__objection(const Wire__Batch *batch);
 
 /* Says that a stored capture was imported now. Retention counts its age from then. */
 int store__mark_imported(struct store *store, const char *job, const char *capture,

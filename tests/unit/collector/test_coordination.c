@@ -7,6 +7,7 @@
 #include "collector/coordination/statuses.h"
 #include "collector/store/sql.h"
 #include "tests/unit/collector/batches.h"
+#include "tests/unit/collector/stores.h"
 #include "tests/unit/common/folder.h"
 #include "tests/unit/unit.h"
 
@@ -29,7 +30,7 @@ static int set_up(UNUSED void **state)
 	agent_run = "1";
 	request = NULL;
 	dir = folder__new();
-	return store__open(dir, STORE_WRITE, &store);
+	return stores__open(dir, STORE_WRITE, &store);
 }
 
 static int tear_down(UNUSED void **state)
@@ -322,5 +323,5 @@ int main(void)
 		TEST(jobs_may_share_the_id_of_their_own_captures),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return stores__run_tests(tests);
 }

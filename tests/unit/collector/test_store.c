@@ -8,11 +8,12 @@
 #include <cmocka.h>
 
 #include "collector/ingest/spool_source.h"
-#include "collector/store/sql.h"
+#include "collector/store/engine.h"
 #include "common/clock.h"
 #include "common/macros.h"
 #include "common/spool.h"
 #include "tests/unit/collector/batches.h"
+#include "tests/unit/collector/stores.h"
 #include "tests/unit/common/folder.h"
 
 #define WINDOW_NS (10 * NS_PER_S)
@@ -23,7 +24,7 @@ static struct store *store;
 static int set_up(UNUSED void **state)
 {
 	dir = folder__new();
-	return store__open(dir, STORE_WRITE, &store);
+	return stores__open(dir, STORE_WRITE, &store);
 }
 
 static int tear_down(UNUSED void **state)
@@ -226,9 +227,9 @@ static void a_newer_store_is_refused(UNUSED void **state)
 {
 	struct store *second;
 
-	assert_int_equal(sql__script(store, "PRAGMA user_version = 1000"), 0);
-	assert_int_equal(store__open(dir, STORE_READ, &second), -EPROTONOSUPPORT);
-	assert_int_equal(store__open(dir, STORE_WRITE, &second), -EPROTONOSUPPORT);
+	assert_int_equal(store->engine->write_version(store, 1000), 0);
+	assert_int_equal(stores__open(dir, STORE_READ, &second), -EPROTONOSUPPORT);
+	assert_int_equal(stores__open(dir, STORE_WRITE, &second), -EPROTONOSUPPORT);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -245,5 +246,5 @@ int main(void)
 		TEST(a_newer_store_is_refused),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return stores__run_tests(tests);
 }

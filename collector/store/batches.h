@@ -1,0 +1,16 @@
+/* batches.h - decodes a stored message for a visitor. Only for collector/store. */
+#ifndef LOCKSTEP_STORE_BATCHES_H
+#define LOCKSTEP_STORE_BATCHES_H
+
+#include "collector/store/sql.h"
+
+struct batch_visit {
+	struct store *store;
+	store_visitor visitor;
+	void *context;
+};
+
+/* A sql_visitor for a row that begins with a message. Its context is a struct batch_visit. */
+int batches__visit_data(struct sql_row *row, void *visit);
+
+#endif

@@ -1,0 +1,189 @@
+#include "collector/upkeep/merged_tables.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "common/macros.h"
+
+static void *get(struct merged_tables *t, struct table *table, const void *key, size_t key_bytes)
+{
+	size_t before = table->values.count;
+	void *value = table__get(table, key, key_bytes);
+
+	if (!value)
+		t->err = -ENOMEM;
+	if (table->values.count > before)
+		t->bytes += key_bytes;
+	return value;
+}
+
+/* The key is whether it is truncated, and then its frames. */
+static uint32_t add_stack(struct merged_tables *t, const uint32_t *key, size_t depth)
+{
+	Wire__Stack *stack = get(t, &t->stacks, key, (depth + 1) * sizeof(*key));
+
+	if (!stack)
+		return 0;
+	wire__stack__init(stack);
+	stack->truncated = key[0] != 0;
+	stack->frames = (uint32_t *)table__key(stack) + 1;
+	stack->n_frames = depth;
+	return table__number(stack);
+}
+
+int merged_tables__init(struct merged_tables *t)
+{
+	*t = (struct merged_tables){ .frames = TABLE(Wire__Frame),
+				     .stacks = TABLE(Wire__Stack),
+				     .processes = TABLE(Wire__Process),
+				     .threads = TABLE(Wire__Thread) };
+	get(t, &t->strings, "", 0);
+	add_stack(t, &(uint32_t){ 0 }, 0);
+	return t->err;
+}
+
+void merged_tables__clear(struct merged_tables *t)
+{
+	table__clear(&t->strings);
+	table__clear(&t->frames);
+	table__clear(&t->stacks);
+	table__clear(&t->processes);
+	table__clear(&t->threads);
+	free(t->string_numbers);
+	free(t->texts);
+}
+
+int merged_tables__enter(struct merged_tables *t, const Wire__Batch *b)
+{
+	size_t deepest = 0;
+
+	for (size_t i = 0; i < b->n_stacks; i++)
+		deepest = MAX(deepest, b->stacks[i]->n_frames);
+	free(t->string_numbers);
+	t->batch = b;
+	t->string_numbers =
+		calloc(b->n_strings + b->n_frames + b->n_stacks + b->n_threads + deepest + 1,
+		       sizeof(uint32_t));
+	if (!t->string_numbers)
+		return -ENOMEM;
+	t->frame_numbers = t->string_numbers + b->n_strings;
+	t->stack_numbers = t->frame_numbers + b->n_frames;
+	t->thread_numbers = t->stack_numbers + b->n_stacks;
+	t->scratch = t->thread_numbers + b->n_threads;
+	return 0;
+}
+
+uint32_t merged_tables__string(struct merged_tables *t, uint32_t index)
+{
+	const char *text = t->batch->strings[index];
+	void *value;
+
+	if (!t->string_numbers[index]) {
+		value = get(t, &t->strings, text, strlen(text));
+		t->string_numbers[index] = 1 + (value ? table__number(value) : 0);
+	}
+	return t->string_numbers[index] - 1;
+}
+
+static uint32_t add_frame(struct merged_tables *t, const Wire__Frame *part)
+{
+	Wire__Frame ours = WIRE__FRAME__INIT, *frame;
+
+	ours.kind = part->kind;
+	ours.name = merged_tables__string(t, part->name);
+	ours.library = merged_tables__string(t, part->library);
+	ours.offset = part->offset;
+	ours.file = merged_tables__string(t, part->file);
+	ours.line = part->line;
+	ours.first_line = part->first_line;
+	ours.scanned = part->scanned;
+	uint64_t key[] = { ours.kind, ours.name, ours.library,    ours.offset,
+			   ours.file, ours.line, ours.first_line, ours.scanned != 0 };
+
+	frame = get(t, &t->frames, key, sizeof(key));
+	if (!frame)
+		return 0;
+	*frame = ours;
+	return table__number(frame);
+}
+
+uint32_t merged_tables__stack(struct merged_tables *t, uint32_t index)
+{
+	const Wire__Stack *part = t->batch->stacks[index];
+
+	if (t->stack_numbers[index])
+		return t->stack_numbers[index] - 1;
+	t->scratch[0] = part->truncated != 0;
+	for (size_t i = 0; i < part->n_frames; i++) {
+		uint32_t *number = &t->frame_numbers[part->frames[i]];
+
+		if (!*number)
+			*number = 1 + add_frame(t, t->batch->frames[part->frames[i]]);
+		t->scratch[i + 1] = *number - 1;
+	}
+	t->stack_numbers[index] = 1 + add_stack(t, t->scratch, part->n_frames);
+	return t->stack_numbers[index] - 1;
+}
+
+static uint32_t add_process(struct merged_tables *t, const Wire__Process *part)
+{
+	Wire__Process ours = WIRE__PROCESS__INIT, *process;
+
+	ours.pid = part->pid;
+	ours.start_ns = part->start_ns;
+	ours.name = merged_tables__string(t, part->name);
+	ours.rank = part->rank;
+	ours.world_size = part->world_size;
+	ours.helper = part->helper;
+	uint64_t key[] = { ours.pid,        ours.start_ns,   ours.name, (uint64_t)ours.rank,
+			   ours.world_size, ours.helper != 0 };
+
+	process = get(t, &t->processes, key, sizeof(key));
+	if (!process)
+		return 0;
+	*process = ours;
+	return table__number(process);
+}
+
+static uint32_t add_thread(struct merged_tables *t, const Wire__Thread *part)
+{
+	uint32_t key[] = { add_process(t, t->batch->processes[part->process]), part->tid,
+			   merged_tables__string(t, part->name) };
+	Wire__Thread *thread = get(t, &t->threads, key, sizeof(key));
+
+	if (!thread)
+		return 0;
+	wire__thread__init(thread);
+	thread->process = key[0];
+	thread->tid = key[1];
+	thread->name = key[2];
+	return table__number(thread);
+}
+
+uint32_t merged_tables__thread(struct merged_tables *t, uint32_t index)
+{
+	if (!t->thread_numbers[index])
+		t->thread_numbers[index] = 1 + add_thread(t, t->batch->threads[index]);
+	return t->thread_numbers[index] - 1;
+}
+
+int merged_tables__export(struct merged_tables *t, Wire__Batch *b)
+{
+	free(t->texts);
+	t->texts = calloc(t->strings.values.count, sizeof(*t->texts));
+	if (!t->texts)
+		return -ENOMEM;
+	for (size_t i = 0; i < t->strings.values.count; i++)
+		t->texts[i] = (char *)table__key(t->strings.values.items[i]);
+	b->strings = t->texts;
+	b->n_strings = t->strings.values.count;
+	b->frames = (Wire__Frame **)t->frames.values.items;
+	b->n_frames = t->frames.values.count;
+	b->stacks = (Wire__Stack **)t->stacks.values.items;
+	b->n_stacks = t->stacks.values.count;
+	b->processes = (Wire__Process **)t->processes.values.items;
+	b->n_processes = t->processes.values.count;
+	b->threads = (Wire__Thread **)t->threads.values.items;
+	b->n_threads = t->threads.values.count;
+	return t->err;
+}
