@@ -14,9 +14,9 @@ CPPFLAGS += -D_GNU_SOURCE -I. -isystem $(O)/gen
 C_FLAGS = -std=gnu11 $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZE) -MD -MP
 LINK = $(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) -Wl,--as-needed
 
-COMMON_LIBS := -lrdkafka -lprotobuf-c -lzstd -ljansson -lxxhash -lunistring -lm -lpthread
+COMMON_LIBS := -lmicrohttpd -lcurl -lrdkafka -lprotobuf-c -lzstd -ljansson -lxxhash -lunistring -lm -lpthread
 AGENT_LIBS := -lbpf -ldw -lelf -llzma -lz -lZydis -lsupc++ $(COMMON_LIBS)
-COLLECTOR_LIBS := -lsqlite3 -lpq -lmicrohttpd -lcurl -lyajl -lz $(COMMON_LIBS)
+COLLECTOR_LIBS := -lsqlite3 -lpq -lyajl -lz $(COMMON_LIBS)
 
 # A file whose name ends in another architecture is left out.
 FOREIGN := $(patsubst %,\%_%.c,$(filter-out $(ARCH),x86_64 aarch64))

@@ -91,6 +91,7 @@ static int complete(struct agent_options *options)
 	}
 	options->hz_is_chosen = options->hz > 0;
 	options->hz = options->hz ?: DEFAULT_HZ;
+	options->cluster.node = options->node;
 	options->gpu.capture = options->capture;
 	options->gpu.data_dir = options->data_dir;
 	return kafka__check_options(&options->kafka) ?: build_scope(options);
@@ -102,6 +103,8 @@ bool agent_options__parse(struct agent_options *options, int argc, char **argv, 
 		{ rows, options },
 		{ gpu_option_rows, &options->gpu },
 		{ kafka_option_rows, &options->kafka },
+		{ cluster_option_rows, &options->cluster },
+		{ health_option_rows, &options->health },
 		{ 0 },
 	};
 	const struct option_command command = {
@@ -110,6 +113,7 @@ bool agent_options__parse(struct agent_options *options, int argc, char **argv, 
 		.summary =
 			"Profiles the jobs on this node and sends the profiles to the collector.",
 		.groups = groups,
+		.variable_prefix = "LOCKSTEP_AGENT_",
 	};
 	int err;
 

@@ -6,6 +6,8 @@
 
 #include "agent/gpu/gpu.h"
 #include "agent/kernel/scope.h"
+#include "agent/pods/cluster.h"
+#include "common/health.h"
 #include "common/kafka.h"
 
 struct agent_options {
@@ -21,6 +23,8 @@ struct agent_options {
 	int log_level;
 	struct kafka_options kafka;
 	struct gpu_options gpu;
+	struct cluster_options cluster;
+	struct health_options health;
 
 	struct scope scope; /* from cgroups, pids and all */
 	char host_name[HOST_NAME_MAX + 1];

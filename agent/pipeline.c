@@ -11,9 +11,11 @@
 #include "agent/control/gpu_source.h"
 #include "agent/marks/marks.h"
 #include "agent/gpu/clients.h"
+#include "agent/metrics/meter.h"
 #include "agent/nvml/devices.h"
 #include "agent/options.h"
 #include "agent/overhead/overhead.h"
+#include "agent/pods/pods.h"
 #include "agent/processes/samples.h"
 #include "agent/python/python.h"
 #include "agent/shipping/shipper.h"
@@ -44,6 +46,7 @@ struct pipeline {
 	struct collectives *collectives;
 	struct vitals *vitals;
 	struct control *control;
+	struct meter *meter;
 	int signal_fd;
 	bool stopping, records_lost;
 	uint64_t window_end_ns, scanned_ns, upkeep_ns;
@@ -102,8 +105,10 @@ static int make_output(struct pipeline *pipeline)
 static int make_input(struct pipeline *pipeline)
 {
 	struct pipeline_parts *parts = &pipeline->parts;
-	int err = kernel__open(&pipeline->options->scope, &parts->kernel);
+	const struct agent_options *options = pipeline->options;
+	int err = kernel__open(&options->scope, &parts->kernel);
 
+	err = err ?: pods__new(&options->cluster, options->data_dir, parts->loop, &parts->pods);
 	if (err)
 		return err;
 	parts->stacks = stacks__new(parts->pool, NULL);
@@ -113,7 +118,8 @@ static int make_input(struct pipeline *pipeline)
 		.pool = parts->pool,
 		.stacks = parts->stacks,
 		.kernel = parts->kernel,
-		.job = pipeline->options->job,
+		.pods = parts->pods,
+		.job = options->job,
 	});
 	if (!parts->processes)
 		return out_of_memory();
@@ -241,6 +247,7 @@ int pipeline__start(const struct agent_options *options, struct pipeline **out)
 	pipeline->parts.budget = options->budget;
 	err = catch_signals(pipeline) ?: make_output(pipeline) ?: make_input(pipeline);
 	err = err ?: make_control(pipeline) ?: make_modules(pipeline) ?: connect_control(pipeline);
+	err = err ?: meter__new(&pipeline->parts, options, pipeline->shipper, &pipeline->meter);
 	err = err ?: start_sampling(pipeline);
 	if (err) {
 		pipeline__free(pipeline);
@@ -359,6 +366,7 @@ void pipeline__free(struct pipeline *pipeline)
 	parts = &pipeline->parts;
 	if (parts->processes)
 		processes__remove_all(parts->processes);
+	meter__free(pipeline->meter);
 	collectives__free(pipeline->collectives);
 	vitals__free(pipeline->vitals);
 	gpu__free(parts->gpu);
@@ -374,6 +382,7 @@ void pipeline__free(struct pipeline *pipeline)
 	resolver__free(parts->resolver);
 	python__free(parts->python);
 	processes__free(parts->processes);
+	pods__free(parts->pods);
 	stacks__free(parts->stacks);
 	kernel__free(parts->kernel);
 	recorder__free(parts->recorder);

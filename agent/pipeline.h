@@ -8,6 +8,7 @@
 struct agent_options;
 struct gpu;
 struct pipeline;
+struct pods;
 
 /*
  * A module is made in pipeline.c with the parts below, before the BPF programs are loaded. It then
@@ -20,6 +21,7 @@ struct pipeline_parts {
 	struct recorder *recorder;
 	struct kernel *kernel;
 	struct stacks *stacks;
+	struct pods *pods; /* NULL without --kubernetes */
 	struct processes *processes;
 	struct python *python;
 	struct resolver *resolver;

@@ -4,6 +4,7 @@
 
 #define MAX_CGROUP_DEPTH 32
 #define MAX_ANCESTORS 128
+#define MAX_EXCLUSIONS 4096
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -37,6 +38,15 @@ struct {
 	__type(key, __u32);
 	__type(value, __u8);
 } scope_members SEC(".maps");
+
+/* Processes of pods that have opted out, by the agent's pids. */
+bool scope_has_exclusions = false;
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, MAX_EXCLUSIONS);
+	__type(key, __u32);
+	__type(value, __u8);
+} scope_exclusions SEC(".maps");
 
 static __always_inline __u32 id_for_agent(struct pid *pid)
 {
@@ -96,13 +106,18 @@ static __always_inline void add_member(struct task_struct *task)
 		counter__add(COUNTER_SCOPE_FULL);
 }
 
+static __always_inline bool is_admitted(__u32 pid)
+{
+	return pid && !(scope_has_exclusions && bpf_map_lookup_elem(&scope_exclusions, &pid));
+}
+
 __hidden bool task_in_scope(struct task_struct *task)
 {
 	if (!agent_namespace || (task->flags & PF_KTHREAD))
 		return false;
 	if (scope_all || (scope_has_pids && is_member(task)) ||
 	    (scope_has_cgroups && in_cgroup(task)))
-		return task_pid(task) != 0;
+		return is_admitted(task_pid(task));
 	return false;
 }
 
@@ -110,6 +125,17 @@ __hidden void scope__inherit(struct task_struct *parent, struct task_struct *chi
 {
 	if (scope_has_pids && is_member(parent))
 		add_member(child);
+	if (scope_has_exclusions) {
+		__u32 parent_pid = task_pid(parent), pid = task_pid(child);
+		__u8 yes = 1;
+
+		/* The agent may have excluded an earlier process by this pid just after its exit.
+		 */
+		if (bpf_map_lookup_elem(&scope_exclusions, &parent_pid))
+			bpf_map_update_elem(&scope_exclusions, &pid, &yes, BPF_ANY);
+		else
+			bpf_map_delete_elem(&scope_exclusions, &pid);
+	}
 }
 
 __hidden void scope__forget(struct task_struct *task)
@@ -118,6 +144,11 @@ __hidden void scope__forget(struct task_struct *task)
 
 	if (scope_has_pids)
 		bpf_map_delete_elem(&scope_members, &tgid);
+	if (scope_has_exclusions) {
+		__u32 pid = task_pid(task);
+
+		bpf_map_delete_elem(&scope_exclusions, &pid);
+	}
 }
 
 static __always_inline bool descends_from_root(struct task_struct *task)

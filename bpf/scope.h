@@ -23,7 +23,7 @@ static __always_inline struct upid *pid__at_level(struct pid *pid, __u32 level)
 	       (__u64)level * bpf_core_type_size(struct upid);
 }
 
-/* Keep --pid's set of descendants up to date. */
+/* Keep --pid's set of descendants, and the set of exclusions, up to date. */
 __hidden void scope__inherit(struct task_struct *parent, struct task_struct *child);
 __hidden void scope__forget(struct task_struct *task);
 

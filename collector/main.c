@@ -12,6 +12,7 @@
 #include "collector/http/server.h"
 #include "collector/ingest/kafka_source.h"
 #include "collector/ingest/spool_source.h"
+#include "collector/metrics/meter.h"
 #include "collector/store/directory.h"
 
 #include "collector/upkeep/upkeep.h"
@@ -28,6 +29,8 @@ struct settings {
 	struct server_options server;
 	struct coordinator_options coordinator;
 	struct upkeep_options upkeep;
+	struct health_options health;
+	struct meter meter;
 	int64_t ready_fd;
 	enum log_level log_level;
 };
@@ -36,6 +39,8 @@ struct collector {
 	struct settings settings;
 	int signal_fd, lock_fd;
 	struct ingest ingest;
+	struct ingest_counters counters;
+	struct health *health;
 	struct coordinator *coordinator;
 	struct source *source;
 	struct server *server;
@@ -80,6 +85,8 @@ static bool parse_settings(struct settings *settings, int argc, char **argv, int
 	const struct option_group groups[] = { { rows, settings },
 					       { upkeep_option_rows, &settings->upkeep },
 					       { kafka_option_rows, &settings->source.kafka },
+					       { health_option_rows, &settings->health },
+					       { meter_option_rows, &settings->meter },
 					       { 0 } };
 	const struct option_command command = {
 		.name = "lockstep-collector",
@@ -87,6 +94,7 @@ static bool parse_settings(struct settings *settings, int argc, char **argv, int
 		.summary = "Stores what agents send, merged by job, and serves it over HTTP.\n"
 			   "Without --brokers it reads the spool in its data directory.",
 		.groups = groups,
+		.variable_prefix = "LOCKSTEP_COLLECTOR_",
 	};
 
 	settings->ready_fd = -1;
@@ -144,13 +152,33 @@ static int drain(struct collector *c)
 	return result;
 }
 
+static int start_metrics(struct collector *c)
+{
+	struct settings *settings = &c->settings;
+
+	settings->meter.services = &settings->services;
+	settings->meter.counters = c->ingest.counters = &c->counters;
+	settings->health.write_metrics = meter__write;
+	settings->health.context = &settings->meter;
+	return health__start(&settings->health, &c->health);
+}
+
+/* It stays ready with no broker and with a full disk, since it still answers queries. */
+static void note_turn(struct collector *c, int result)
+{
+	c->counters.failing = result < 0;
+	if (!result)
+		c->counters.lag_ns = 0;
+	health__beat(c->health, NULL);
+}
+
 static int start(struct collector *c)
 {
 	const struct settings *settings = &c->settings;
 	const char *dir = settings->services.data_dir;
 	int err = catch_signals(c);
 
-	err = err ?: claim_directory(c, dir);
+	err = err ?: claim_directory(c, dir) ?: start_metrics(c);
 	err = err
 		      ?: store__connect(dir, settings->services.database, STORE_WRITE,
 					&c->ingest.store);
@@ -189,6 +217,7 @@ static int serve(struct collector *c)
 
 		if (result == -ENOTRECOVERABLE)
 			return result;
+		note_turn(c, result);
 		server__tick(c->server);
 		if (result >= 0) {
 			int idle_ms = coordinator__tick(c->coordinator, !result);
@@ -222,6 +251,7 @@ static void stop(struct collector *c)
 	if (c->source)
 		c->source->close(c->source);
 	server__free(c->server);
+	health__free(c->health);
 }
 
 int main(int argc, char **argv)

@@ -12,6 +12,7 @@
 	X(SAMPLES_THINNED, "samples_thinned", "CPU samples were left out to keep the overhead budget; the others are weighted to stand for them") \
 	X(PROCESS_RECORDS_DROPPED, "process_records_dropped", "forks, execs or mappings were dropped because a ring was full") \
 	X(PROCESSES_UNFOLLOWED, "processes_unfollowed", "descendants of --pid were not followed because there were too many") \
+	X(PODS_UNKNOWN, "pods_unknown", "events were left out because the Kubernetes API has not told of their pod") \
 	X(COSTS_DROPPED, "costs_dropped", "measurements of overhead were dropped because too many threads ran") \
 	/* Stacks */ \
 	X(STACKS_TRUNCATED, "stacks_truncated", "stacks did not reach their root") \

@@ -93,7 +93,9 @@ static bool tables_are_sound(const Wire__Batch *b)
 		for (size_t j = 0; j < b->stacks[i]->n_frames; j++)
 			ok &= b->stacks[i]->frames[j] < b->n_frames;
 	for (size_t i = 0; i < b->n_processes; i++)
-		ok &= b->processes[i]->name < strings;
+		ok &= b->processes[i]->name < strings && b->processes[i]->pod < strings &&
+		      b->processes[i]->pod_namespace < strings &&
+		      b->processes[i]->container < strings;
 	for (size_t i = 0; i < b->n_threads; i++)
 		ok &= b->threads[i]->process < b->n_processes && b->threads[i]->name < strings;
 	return ok;

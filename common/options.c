@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/option_sources.h"
 #include "common/units.h"
 #include "common/version.h"
 
@@ -14,14 +15,20 @@
 #define HELP_COLUMN 28
 /* getopt_long() returns these, clear of every letter. */
 #define KEY_VERSION 256
-#define KEY_FIRST_ROW 257
+#define KEY_REFERENCE 257
+#define KEY_FIRST_ROW 258
 
 struct parser {
-	const struct option_row *rows[MAX_OPTIONS];
-	void *fields[MAX_OPTIONS];
-	struct option longs[MAX_OPTIONS + 3];
+	struct option_slot slots[MAX_OPTIONS];
+	struct option longs[MAX_OPTIONS + 4];
+	const char *config_file;
 	char letters[2 * MAX_OPTIONS + 4];
 	int count;
+};
+
+static const struct option_row config_row = {
+	"config", OPTION_STRING, offsetof(struct parser, config_file), "FILE",
+	.help = "Read options from this file of NAME = VALUE lines"
 };
 
 static void join_choices(const char *const *choices, char *out, size_t size)
@@ -145,8 +152,42 @@ void options__print_help(const struct option_command *command, FILE *out)
 	for (const struct option_group *group = command->groups; group->rows; group++)
 		for (const struct option_row *row = group->rows; row->name; row++)
 			print_row(row, out);
+	if (command->variable_prefix)
+		print_row(&config_row, out);
 	print_row(&(struct option_row){ .name = "help", .letter = 'h', .help = "Show this text" },
 		  out);
+	if (command->variable_prefix)
+		fprintf(out, "\nEach option is also a variable, such as %sLOG_LEVEL.\n",
+			command->variable_prefix);
+}
+
+static void print_cell(const char *text, bool is_code)
+{
+	fputs(is_code && *text ? " `" : " ", stdout);
+	for (const char *c = text; *c; c++)
+		printf("%s%c", *c == '|' ? "\\" : "", *c);
+	fputs(is_code && *text ? "` |" : " |", stdout);
+}
+
+static void print_reference(const struct parser *p)
+{
+	puts("| Option | Default | Meaning |\n|---|---|---|");
+	for (const struct option_slot *slot = p->slots; slot < p->slots + p->count; slot++) {
+		const struct option_row *row = slot->row;
+		char usage[OPTION_WANTED_BYTES];
+		int used = snprintf(usage, sizeof(usage), "--%s%s%s", row->name,
+				    row->type == OPTION_FLAG ? "" : " ", row->value ?: "");
+
+		if (row->type == OPTION_CHOICE) {
+			used -= (int)strlen(row->value ?: "");
+			join_choices(row->choices, usage + used, sizeof(usage) - (size_t)used);
+		}
+		putchar('|');
+		print_cell(usage, true);
+		print_cell(row->fallback ?: "", true);
+		print_cell(row->help, false);
+		putchar('\n');
+	}
 }
 
 static int add_row(struct parser *p, const struct option_row *row, void *fields)
@@ -157,12 +198,11 @@ static int add_row(struct parser *p, const struct option_row *row, void *fields)
 	if (i == MAX_OPTIONS)
 		return -E2BIG;
 	p->count++;
-	p->rows[i] = row;
-	p->fields[i] = (char *)fields + row->offset;
+	p->slots[i] = (struct option_slot){ .row = row, .field = (char *)fields + row->offset };
 	p->longs[i] = (struct option){ row->name, has_value, NULL, KEY_FIRST_ROW + i };
 	if (row->letter)
 		sprintf(strchr(p->letters, '\0'), "%c%s", row->letter, has_value ? ":" : "");
-	return row->fallback ? set_value(row, row->fallback, p->fields[i]) : 0;
+	return row->fallback ? set_value(row, row->fallback, p->slots[i].field) : 0;
 }
 
 static int prepare(struct parser *p, const struct option_command *command)
@@ -173,6 +213,10 @@ static int prepare(struct parser *p, const struct option_command *command)
 	for (const struct option_group *group = command->groups; group->rows; group++)
 		for (const struct option_row *row = group->rows; row->name && !err; row++)
 			err = add_row(p, row, group->fields);
+	if (command->variable_prefix && !err) {
+		err = add_row(p, &config_row, p);
+		p->longs[p->count + 2] = (struct option){ "reference", 0, NULL, KEY_REFERENCE };
+	}
 	p->longs[p->count] = (struct option){ "help", 0, NULL, 'h' };
 	p->longs[p->count + 1] = (struct option){ "version", 0, NULL, KEY_VERSION };
 	return err;
@@ -180,9 +224,12 @@ static int prepare(struct parser *p, const struct option_command *command)
 
 static int take_option(struct parser *p, int key, const char *word, const char *command)
 {
-	for (int i = 0; i < p->count; i++)
-		if (key == KEY_FIRST_ROW + i || key == p->rows[i]->letter)
-			return set_value(p->rows[i], optarg, p->fields[i]);
+	for (int i = 0; i < p->count; i++) {
+		if (key == KEY_FIRST_ROW + i || key == p->slots[i].row->letter) {
+			p->slots[i].source = OPTION_FROM_FLAG;
+			return set_value(p->slots[i].row, optarg, p->slots[i].field);
+		}
+	}
 	if (key == ':')
 		log_error("%s needs a value; see '%s --help'", word, command);
 	else if (optopt >= KEY_VERSION)
@@ -192,6 +239,16 @@ static int take_option(struct parser *p, int key, const char *word, const char *
 	else
 		log_error("unknown option %s; see '%s --help'", word, command);
 	return -EINVAL;
+}
+
+static int read_other_sources(struct parser *p, const char *variable_prefix)
+{
+	int err = option_sources__read_environment(p->slots, p->count, variable_prefix);
+
+	if (err || !p->config_file)
+		return err;
+	/* Without the last slot, which is --config itself. */
+	return option_sources__read_file(p->slots, p->count - 1, p->config_file);
 }
 
 int options__parse(const struct option_command *command, int argc, char **argv, int *status)
@@ -204,9 +261,11 @@ int options__parse(const struct option_command *command, int argc, char **argv, 
 		return 0;
 	optind = 0;
 	while ((key = getopt_long(argc, argv, p.letters, p.longs, NULL)) != -1) {
-		if (key == 'h' || key == KEY_VERSION) {
+		if (key == 'h' || key == KEY_VERSION || key == KEY_REFERENCE) {
 			if (key == 'h')
 				options__print_help(command, stdout);
+			else if (key == KEY_REFERENCE)
+				print_reference(&p);
 			else
 				puts("lockstep " LOCKSTEP_VERSION);
 			*status = EXIT_SUCCESS;
@@ -225,6 +284,8 @@ int options__parse(const struct option_command *command, int argc, char **argv, 
 			  argv[optind + command->max_arguments], command->name, command->arguments);
 		return 0;
 	}
+	if (command->variable_prefix && read_other_sources(&p, command->variable_prefix))
+		return 0;
 	*status = EXIT_SUCCESS;
 	return optind;
 }

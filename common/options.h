@@ -1,4 +1,4 @@
-/* options.h - command lines from a table, which also gives --help. */
+/* options.h - options from a table, which also gives --help and the reference. */
 #ifndef LOCKSTEP_OPTIONS_H
 #define LOCKSTEP_OPTIONS_H
 
@@ -55,6 +55,12 @@ struct option_command {
 	const struct option_group *groups;
 	int min_arguments, max_arguments; /* -1 for no maximum */
 	bool stop_at_argument;            /* what follows the first argument is not ours */
+	/*
+	 * A service's options also come from variables with this prefix, and then from the file
+	 * that
+	 * --config names. Its --reference prints them as Markdown.
+	 */
+	const char *variable_prefix;
 };
 
 /*

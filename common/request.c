@@ -34,6 +34,7 @@ enum field_type {
 	FIELD_INTEGERS,
 	FIELD_STRINGS,
 	FIELD_OBJECT,
+	FIELD_LABELS,
 };
 
 struct field {
@@ -54,6 +55,8 @@ static const struct field fields[] = {
 	{ "job", FIELD_STRING, AT(job), 0, 0 },
 	{ "process", FIELD_STRING, AT(process), 0, 0 },
 	{ "command", FIELD_STRING, AT(command), 0, 0 },
+	{ "namespace", FIELD_STRING, AT(pod_namespace), 0, 0 },
+	{ "labels", FIELD_LABELS, AT(labels), 0, 0 },
 	{ "ranks", FIELD_INTEGERS, AT(ranks), 0, INT32_MAX },
 	{ "pids", FIELD_INTEGERS, AT(pids), 1, INT32_MAX },
 	{ "nodes", FIELD_STRINGS, AT(nodes), 0, 0 },
@@ -122,6 +125,8 @@ static int refuse_value(const struct field *f, struct request_error *error)
 		return refuse(error, "\"%s\" must be an RFC 3339 time or Unix seconds", f->name);
 	case FIELD_STRINGS:
 		return refuse(error, "\"%s\" must be a list of names", f->name);
+	case FIELD_LABELS:
+		return refuse(error, "\"%s\" must be an object of one or more strings", f->name);
 	default:
 		return refuse(error, "\"%s\" must be an object of at most %" PRId64 " bytes",
 			      f->name, f->max);
@@ -169,6 +174,18 @@ static bool is_list(const json_t *list, const struct field *f,
 	return json_array_size(list) > 0;
 }
 
+static bool is_label_set(const json_t *labels)
+{
+	const char *key;
+	json_t *value;
+
+	json_object_foreach((json_t *)labels, key, value)
+		if (!json_is_string(value) ||
+		    strlen(key) + json_string_length(value) > MAX_NAME_BYTES)
+			return false;
+	return json_object_size(labels) > 0;
+}
+
 /* A number is seconds or bytes; a string may have a unit. */
 static bool read_quantity(const json_t *value, const struct field *f, uint64_t *out)
 {
@@ -208,6 +225,9 @@ static bool read_field(const json_t *value, const struct field *f, void *out)
 	case FIELD_STRINGS:
 		*(const json_t **)out = value;
 		return is_list(value, f, f->type == FIELD_STRINGS ? is_name : is_integer);
+	case FIELD_LABELS:
+		*(const json_t **)out = value;
+		return is_label_set(value);
 	case FIELD_OBJECT:
 		*(const json_t **)out = value;
 		return json_is_object(value) &&
@@ -268,10 +288,9 @@ static int read_fields(struct request *r, struct request_error *error)
 
 static int check_start(const struct request *r, struct request_error *error)
 {
-	if (!r->job && !r->process && !r->command && !r->pids && !r->nodes &&
-	    !request__samples_nodes(r))
+	if (!r->job && !r->nodes && !request__picks_processes(r) && !request__samples_nodes(r))
 		return refuse(error, "no target: give a job, nodes, pids, a process, a command, "
-				     "gpu_nodes or cpu_nodes");
+				     "a namespace, labels, gpu_nodes or cpu_nodes");
 	if (!!r->duration_ns + !!r->steps + r->until_stopped > 1)
 		return refuse(error, "give only one of duration, steps and until_stopped");
 	if (!!r->start_ns + !!r->ago_ns + request__uses_steps(r) > 1)
@@ -293,7 +312,7 @@ static int check_mode(const struct request *r, struct request_error *error)
 {
 	if (r->type != REQUEST_MODE)
 		return r->mode ? refuse(error, "\"mode\" needs \"type\": \"mode\"") : 0;
-	if (r->process || r->command || request__samples_nodes(r))
+	if (r->process || r->command || r->pod_namespace || r->labels || request__samples_nodes(r))
 		return refuse(error, "a mode is set by job, ranks, nodes or pids only");
 	if (r->mode && request__is_mode(r->mode))
 		return 0;
@@ -442,6 +461,26 @@ bool request__names_number(const json_t *list, int64_t number)
 		if (json_integer_value(json_array_get(list, i)) == number)
 			return true;
 	return !list;
+}
+
+bool request__names_labels(const struct request *request, const char *labels)
+{
+	char line[MAX_NAME_BYTES + sizeof("\n=\n")];
+	const char *key;
+	json_t *value;
+
+	json_object_foreach((json_t *)request->labels, key, value) {
+		snprintf(line, sizeof(line), "\n%s=%s\n", key, json_string_value(value));
+		if (!labels || !strstr(labels, line))
+			return false;
+	}
+	return true;
+}
+
+bool request__picks_processes(const struct request *request)
+{
+	return request->process || request->command || request->pids || request->pod_namespace ||
+	       request->labels;
 }
 
 bool request__wants_operators(const struct request *request)

@@ -39,7 +39,8 @@ struct request {
 	const char *mode; /* "sampled", "on-demand", "off" or "default" */
 
 	const char *job, *process, *command;
-	const json_t *ranks, *nodes, *pids;
+	const char *pod_namespace;
+	const json_t *ranks, *nodes, *pids, *labels;
 	int64_t gpu_nodes, cpu_nodes;
 	uint64_t wait_ns;
 
@@ -87,6 +88,10 @@ bool request__samples_nodes(const struct request *request);
 bool request__names_node(const struct request *request, const char *node);
 /* Whether `ranks` or `pids` is absent or has this number. */
 bool request__names_number(const json_t *list, int64_t number);
+/* Whether `labels` is absent or each of them is in "\nKEY=VALUE\n...", which may be NULL. */
+bool request__names_labels(const struct request *request, const char *labels);
+/* Whether it picks processes by something other than their job, rank and node. */
+bool request__picks_processes(const struct request *request);
 /* The first step to record, for a job whose most advanced rank is now in current_step. */
 int64_t request__first_step(const struct request *request, int64_t current_step);
 

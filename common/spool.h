@@ -46,6 +46,9 @@ void spool_writer__free(struct spool_writer *writer); /* accepts NULL */
 int spool_writer__append(struct spool_writer *writer, enum topic topic, const char *key,
 			 const void *data, size_t bytes);
 
+/* The space that the spool takes now. It lists the folder. */
+uint64_t spool_writer__bytes(struct spool_writer *writer);
+
 int spool_reader__open(const char *data_dir, struct spool_reader **out);
 void spool_reader__free(struct spool_reader *reader); /* accepts NULL */
 /* Returns 1 with the next entry, 0 if there is none yet, or -errno. It skips damaged entries. */

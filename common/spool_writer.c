@@ -210,3 +210,9 @@ int spool_writer__append(struct spool_writer *writer, enum topic topic, const ch
 	}
 	return err;
 }
+
+uint64_t spool_writer__bytes(struct spool_writer *writer)
+{
+	measure(writer);
+	return writer->used_bytes;
+}

@@ -69,8 +69,18 @@ bool capture__matches(const struct capture *c, const struct candidate *candidate
 		return false;
 	return is(r->job, candidate->job) && is(r->process, candidate->name) &&
 	       is(r->command, candidate->command) &&
+	       is(r->pod_namespace, candidate->pod_namespace) &&
+	       request__names_labels(r, candidate->labels) &&
 	       request__names_number(r->ranks, candidate->rank) &&
 	       request__names_number(r->pids, candidate->pid);
+}
+
+bool capture__has_job(const struct capture *c, const char *job)
+{
+	vector__each(member, &c->members)
+		if (!strcmp(member->job, job))
+			return true;
+	return false;
 }
 
 bool capture__is_exclusive(const struct capture *c)

@@ -19,6 +19,7 @@
 struct candidate {
 	uint32_t pid;
 	const char *job, *name, *command;
+	const char *pod_namespace, *labels;
 	int32_t rank;
 	bool helper, uses_gpu;
 	bool exited;  /* within the last minute; only the past can be captured */
@@ -92,6 +93,7 @@ struct capture *capture__new(struct request *request, enum capture_origin origin
 void capture__free(struct capture *capture);
 
 bool capture__matches(const struct capture *capture, const struct candidate *candidate);
+bool capture__has_job(const struct capture *capture, const char *job); /* among its members */
 /* Whether it keeps other captures from its members. Thread dumps and the past do not. */
 bool capture__is_exclusive(const struct capture *capture);
 /* The pointers are valid until the next member is added. NULL if absent, or out of memory. */

@@ -331,10 +331,7 @@ static void assign(struct machine *m, const struct request *r)
 
 static bool is_of_job(const struct capture *c, const char *job)
 {
-	vector__each(member, &c->members)
-		if (!strcmp(member->job, job))
-			return true;
-	return c->request->job && !strcmp(c->request->job, job);
+	return capture__has_job(c, job) || (c->request->job && !strcmp(c->request->job, job));
 }
 
 /* A stop, pause or resume. It never expires, so that a replayed start is followed by its stop. */

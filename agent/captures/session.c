@@ -55,10 +55,7 @@ void session__use_own_rate(struct session *s, uint64_t since_ns)
 
 static bool has_job(const struct capture *c, const char *job)
 {
-	vector__each(member, &c->members)
-		if (!strcmp(member->job, job))
-			return true;
-	return c->origin == ORIGIN_AGENT;
+	return capture__has_job(c, job) || c->origin == ORIGIN_AGENT;
 }
 
 void session__lose(struct session *s, const char *job, enum loss loss, uint64_t count)

@@ -87,16 +87,23 @@ void roster__trim(struct roster *roster, uint64_t now_ns)
 	}
 }
 
+static const struct subject *subject_of(const struct roster_entry *entry)
+{
+	return entry->process ? entry->process->subject : entry->subject;
+}
+
 void roster__describe(const struct roster *roster, const struct roster_entry *entry,
 		      struct candidate *out)
 {
 	const struct process *process = entry->process;
-	const struct subject *subject = process ? process->subject : entry->subject;
+	const struct subject *subject = subject_of(entry);
 
 	*out = (struct candidate){ .pid = subject->pid,
 				   .job = subject->job,
 				   .name = subject->name,
 				   .command = process ? process->command_line : NULL,
+				   .pod_namespace = subject->pod_namespace,
+				   .labels = subject->labels,
 				   .rank = subject->rank,
 				   .helper = subject->helper,
 				   .uses_gpu = entry->uses_gpu || roster->node_has_gpu,
@@ -104,12 +111,19 @@ void roster__describe(const struct roster *roster, const struct roster_entry *en
 				   .step = entry->step };
 }
 
+static struct roster_entry *after(const struct roster *roster, const struct roster_entry *last)
+{
+	struct roster_entry *entry = last ? last->next : roster->present;
+
+	return !entry && (!last || last->process) ? roster->departed : entry;
+}
+
 bool roster__next(const struct roster *roster, void **cursor, struct candidate *out)
 {
-	struct roster_entry *last = *cursor, *entry = last ? last->next : roster->present;
+	struct roster_entry *entry = after(roster, *cursor);
 
-	if (!entry && (!last || last->process))
-		entry = roster->departed;
+	while (entry && subject_of(entry)->hidden)
+		entry = after(roster, entry);
 	if (!entry)
 		return false;
 	roster__describe(roster, entry, out);

@@ -275,6 +275,25 @@ void kernel__include_in_timeline(struct kernel *kernel, uint32_t pid, bool inclu
 				 strerror(errno));
 }
 
+void kernel__exclude(struct kernel *kernel, uint32_t pid)
+{
+	kernel->skeleton->bss->scope_has_exclusions = true;
+	if (bpf_map_update_elem(bpf_map__fd(kernel->skeleton->maps.scope_exclusions), &pid,
+				&(uint8_t){ 1 }, BPF_ANY))
+		log_warn_limited("process %u has opted out, and is sampled but not recorded: %s",
+				 pid, strerror(errno));
+}
+
+void kernel__forget_exclusions(struct kernel *kernel)
+{
+	int fd = bpf_map__fd(kernel->skeleton->maps.scope_exclusions);
+	uint32_t pid;
+
+	kernel->skeleton->bss->scope_has_exclusions = false;
+	while (!bpf_map_get_next_key(fd, NULL, &pid))
+		bpf_map_delete_elem(fd, &pid);
+}
+
 uint64_t kernel__timeline_period_ns(const struct kernel *kernel)
 {
 	return kernel->timeline_period_ns;

@@ -61,6 +61,9 @@ void kernel__drain(struct kernel *kernel);
 /* Takes up each --cgroup that was made anew, as for a restarted service. Returns whether one was.
  */
 bool kernel__follow_cgroups(struct kernel *kernel);
+/* Takes a process, and the children that it starts from now on, out of the scope. */
+void kernel__exclude(struct kernel *kernel, uint32_t pid);
+void kernel__forget_exclusions(struct kernel *kernel);
 /* Visits each thread in scope. */
 int kernel__list_tasks(struct kernel *kernel, task_visitor visit, void *context);
 /* Visits each counter that has grown since the last call. */

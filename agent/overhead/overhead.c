@@ -31,7 +31,7 @@ struct thread_account {
 struct account {
 	struct thread_account *threads;
 	uint64_t reported_ns, reviewed_ns;
-	double steady_share;
+	double steady_share, reported_share;
 	bool was_over, warned;
 };
 
@@ -105,6 +105,13 @@ static void book(const struct overhead *overhead, const struct thread_cost *cost
 	HASH_FIND(hh, account->threads, &cost->tid, sizeof(cost->tid), thread);
 	if (thread)
 		thread->steady.wait_stack_charges += cost->wait_stack_charges;
+}
+
+double overhead__reported_share(const struct process *process)
+{
+	const struct account *account = process->slots[PROCESS_SLOT_OVERHEAD];
+
+	return account ? account->reported_share : 0;
 }
 
 /* Moves what BPF has booked into the accounts. */
@@ -219,6 +226,23 @@ static void record(const struct overhead *overhead, const struct process *proces
 	recorder__add(overhead->parts.recorder, &event);
 }
 
+static uint64_t busiest_unreported_ns(const struct account *account)
+{
+	uint64_t shared_ns = 0, most_ns = 0;
+
+	for (struct thread_account *thread = account->threads; thread; thread = thread->hh.next) {
+		uint64_t ns = 0;
+
+		for (int source = 0; source < COST_SOURCE_COUNT; source++)
+			ns += source == COST_CAPTURE ? 0 : thread->ns[source];
+		if (thread->tid == OVERHEAD_ANY_THREAD)
+			shared_ns = ns;
+		else
+			most_ns = MAX(most_ns, ns);
+	}
+	return shared_ns + most_ns;
+}
+
 /* A process that cost nothing is left out, so that an idle one sends no message. */
 static void report(const struct overhead *overhead, const struct process *process, uint64_t now_ns)
 {
@@ -228,6 +252,9 @@ static void report(const struct overhead *overhead, const struct process *proces
 
 	if (!account)
 		return;
+	if (now_ns > account->reported_ns)
+		account->reported_share = (double)busiest_unreported_ns(account) /
+					  (double)(now_ns - account->reported_ns);
 	HASH_ITER(hh, account->threads, thread, next) {
 		for (int source = 0; source < COST_SOURCE_COUNT; source++) {
 			if (!thread->ns[source])

@@ -25,5 +25,7 @@ void overhead__free(struct overhead *overhead); /* accepts NULL; no process may 
 void overhead__charge(struct process *process, uint32_t tid, enum cost_source source, uint64_t ns);
 /* The share of the busiest thread's time that always-on work outside GPU windows has lately had. */
 double overhead__steady_share(const struct process *process);
+/* The share that all always-on work had of its busiest thread in the last profile window. */
+double overhead__reported_share(const struct process *process);
 
 #endif

@@ -4,6 +4,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "agent/pods/pod.h"
+#include "agent/pods/pods.h"
 #include "agent/stacks/space.h"
 #include "common/clock.h"
 #include "common/macros.h"
@@ -27,17 +29,31 @@ static uint64_t monotonic_start_ns(uint64_t boottime_ns)
 	return boottime_ns - boottime_ns % tick_ns - MIN(suspended_ns, boottime_ns);
 }
 
+static enum hidden why_hidden(const struct entry *entry, const struct pod *pod)
+{
+	if (pod->opted_out)
+		return HIDDEN_OPTED_OUT;
+	return entry->container.pod_uid[0] && !pod->job ? HIDDEN_POD_UNKNOWN : HIDDEN_NOT;
+}
+
 static void update_subject(struct entry *entry)
 {
 	struct pool *pool = entry->options->pool;
+	struct pod pod = pod__read(entry->pod, entry->container.id);
+	struct identity identity = identity__in_pod(&entry->identity, &pod);
 	struct subject wanted = {
-		.job = pool__string(pool, entry->options->job ?: entry->identity.job),
+		.job = pool__string(pool, entry->options->job ?: identity.job),
 		.name = pool__string(pool, entry->name),
+		.pod = pool__string(pool, pod.name),
+		.pod_namespace = pool__string(pool, pod.space),
+		.container = pool__string(pool, pod.container),
+		.labels = pool__string(pool, pod.labels),
+		.hidden = why_hidden(entry, &pod),
 		.start_ns = entry->start_ns,
 		.pid = entry->process.pid,
-		.rank = entry->identity.rank,
-		.world_size = entry->identity.world_size,
-		.helper = identity__is_helper(&entry->identity),
+		.rank = identity.rank,
+		.world_size = identity.world_size,
+		.helper = identity__is_helper(&identity),
 	};
 	const struct subject *subject = wanted.job ? pool__subject(pool, &wanted) : NULL;
 
@@ -75,11 +91,45 @@ static void choose_job(struct entry *entry)
 	snprintf(job, IDENTITY_JOB_BYTES, "%s", entry->name[0] ? entry->name : "unnamed");
 }
 
+static void find_pod(struct entry *entry)
+{
+	json_t *summary = pods__find(entry->options->pods, entry->container.pod_uid);
+
+	if (!summary)
+		return;
+	json_incref(summary);
+	json_decref(entry->pod);
+	entry->pod = summary;
+}
+
+/* A runtime moves a process into its container before the exec, so each exec looks again. */
+static void find_container(struct entry *entry)
+{
+	struct container before = entry->container;
+
+	procfs__read_container(entry->live_id, &entry->container);
+	if (strcmp(before.pod_uid, entry->container.pod_uid) != 0) {
+		json_decref(entry->pod);
+		entry->pod = NULL;
+	}
+	if (strcmp(before.id, entry->container.id) != 0 || entry->process.namespace_pid == 1)
+		entry->identity.descended = false;
+	find_pod(entry);
+}
+
+void entry__follow_pod(struct entry *entry)
+{
+	find_pod(entry);
+	update_subject(entry);
+}
+
 static void describe(struct entry *entry, struct string_block arguments,
 		     struct string_block environment, const struct identity *before)
 {
 	entry->identity = identity__find(arguments, environment, before);
 	choose_job(entry);
+	if (entry->options->pods)
+		find_container(entry);
 	set_command_line(entry, arguments);
 	update_subject(entry);
 }
@@ -140,6 +190,7 @@ struct entry *entry__found(const struct processes_options *options, uint32_t pid
 	if (parent) {
 		forked = identity__fork(&parent->identity);
 		before = &forked;
+		entry->container = parent->container;
 	}
 	if (!describe_from_procfs(entry, before))
 		describe(entry, nothing, nothing, before);
@@ -161,6 +212,8 @@ struct entry *entry__forked(const struct entry *parent, const struct fork_record
 	if (!entry)
 		return NULL;
 	entry->identity = identity__fork(&parent->identity);
+	entry->container = parent->container;
+	entry->pod = json_incref(parent->pod);
 	update_subject(entry);
 	entry->process.command_line = strdup(parent->process.command_line);
 	entry->process.space = address_space__clone(parent->process.space, record->header.pid);
@@ -173,6 +226,7 @@ void entry__free(struct entry *entry)
 		return;
 	pool__drop(entry->process.subject);
 	free((char *)entry->process.command_line);
+	json_decref(entry->pod);
 	address_space__free(entry->process.space);
 	free(entry);
 }

@@ -2,6 +2,8 @@
 #ifndef LOCKSTEP_PROCESS_ENTRY_H
 #define LOCKSTEP_PROCESS_ENTRY_H
 
+#include <jansson.h>
+
 #include "agent/processes/identity.h"
 #include "agent/processes/processes.h"
 #include "agent/processes/procfs.h"
@@ -12,6 +14,8 @@ struct entry {
 	struct process process; /* first, so that each converts to the other */
 	const struct processes_options *options;
 	struct identity identity;
+	struct container container;
+	json_t *pod; /* its latest summary, which outlasts the pod; NULL if there has been none */
 	char name[COMM_BYTES];
 	uint32_t live_id;
 	uint64_t start_ns;
@@ -36,6 +40,7 @@ void entry__exec(struct entry *entry, const struct exec_record *record);
 /* Takes the place of an exec record that was lost. Returns whether /proc shows another program. */
 bool entry__recover_exec(struct entry *entry);
 void entry__rename(struct entry *entry, const char *name);
+void entry__follow_pod(struct entry *entry); /* after the pods have changed */
 
 /*
  * Looks now and then for a rank that the process has set while running. Call it with the time of

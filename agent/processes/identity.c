@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "agent/pods/pod.h"
 #include "common/macros.h"
 #include "common/units.h"
 
@@ -52,13 +53,15 @@ static const char *const launchers[] = {
 	"prted",
 	"raylet",
 	"gcs_server",
+	"ray",
+	"sshd",
 	NULL,
 };
 
 static const char *const wrappers[] = {
-	"sh",      "bash",      "dash",        "zsh",       "ash",  "env",      "time",
-	"timeout", "nohup",     "numactl",     "taskset",   "sudo", "uv",       "conda",
-	"tini",    "dumb-init", "singularity", "apptainer", "nsys", "lockstep", NULL,
+	"sh",          "bash",      "dash",    "zsh",      "ash",  "env",   "time", "timeout",
+	"nohup",       "numactl",   "taskset", "sudo",     "uv",   "conda", "tini", "dumb-init",
+	"singularity", "apptainer", "nsys",    "lockstep", "runc", "crun",  NULL,
 };
 
 /* The first string for NULL, and NULL after the last. */
@@ -188,6 +191,7 @@ struct identity identity__fork(const struct identity *parent)
 	struct identity child = *parent;
 
 	child.inherited = parent->rank >= 0 && (parent->inherited || !parent->wrapper);
+	child.descended = parent->descended || !(parent->wrapper || parent->launcher);
 	return child;
 }
 
@@ -198,16 +202,19 @@ struct identity identity__find(struct string_block arguments, struct string_bloc
 	struct identity identity = { .rank = -1, .wrapper = is_listed(wrappers, program) };
 
 	identity.job_declared = name_job(environment, identity.job);
+	identity.job_explicit = variable(environment, "LOCKSTEP_JOB");
 	identity.launcher = is_listed(launchers, program);
 	if (!identity.launcher)
 		find_rank(&identity, environment);
 	if (!before)
 		return identity;
 	identity.inherited = before->inherited && same_rank(&identity, before);
+	identity.descended = before->descended;
 	/* A child that was given an empty environment still belongs to the job. */
 	if (!identity.job_declared) {
 		memcpy(identity.job, before->job, sizeof(identity.job));
 		identity.job_declared = before->job_declared;
+		identity.job_explicit = before->job_explicit;
 	}
 	return identity;
 }
@@ -243,4 +250,26 @@ bool identity__update_rank(struct identity *identity, struct string_block enviro
 bool identity__is_helper(const struct identity *identity)
 {
 	return identity->rank >= 0 && (identity->inherited || identity->wrapper);
+}
+
+struct identity identity__in_pod(const struct identity *identity, const struct pod *pod)
+{
+	/* Every container of the pod has this one, and in a JobSet it counts within one Job. */
+	bool by_index =
+		identity->rank >= 0 && !strcmp(identity->rank_source, "JOB_COMPLETION_INDEX");
+	struct identity whole = *identity;
+
+	if (pod->job && !identity->job_explicit)
+		snprintf(whole.job, sizeof(whole.job), "%s", pod->job);
+	if (pod->rank < 0 || identity->launcher)
+		return whole;
+	if (by_index) {
+		whole.rank = pod->rank;
+		whole.inherited |= pod->container && !pod->is_main;
+	} else if (identity->rank < 0 && pod->is_main) {
+		whole.rank = pod->rank;
+		whole.world_size = pod->world_size;
+		whole.inherited = identity->descended;
+	}
+	return whole;
 }

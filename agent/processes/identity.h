@@ -14,15 +14,19 @@ struct string_block {
 	size_t bytes;
 };
 
+struct pod;
+
 struct identity {
 	char job[IDENTITY_JOB_BYTES];
 	bool job_declared;       /* a variable names the job; otherwise the caller chooses one */
+	bool job_explicit;       /* that variable is LOCKSTEP_JOB, which outranks a pod's owner */
 	int32_t rank;            /* -1 without one */
 	uint32_t world_size;     /* 0 if unknown */
 	const char *rank_source; /* the variable that gave the rank */
 	bool wrapper;            /* a shell or the like, which hands its rank on */
 	bool launcher;           /* it starts ranks, and is none itself */
 	bool inherited;          /* an ancestor is the rank's main process */
+	bool descended; /* an ancestor in its container is neither a wrapper nor a launcher */
 };
 
 /*
@@ -37,5 +41,7 @@ bool identity__gives_rank(const char *assignment);
 /* Takes the rank from variables that the process has set itself. Returns whether it is another. */
 bool identity__update_rank(struct identity *identity, struct string_block environment);
 bool identity__is_helper(const struct identity *identity);
+/* The identity with what its pod adds: a job, and a rank where the variables give none. */
+struct identity identity__in_pod(const struct identity *identity, const struct pod *pod);
 
 #endif

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/sysmacros.h>
 
+#include "agent/pods/pods.h"
 #include "agent/processes/entry.h"
 #include "agent/stacks/space.h"
 #include "common/clock.h"
@@ -78,6 +79,24 @@ static void reload(struct processes *processes, struct entry *entry)
 		address_space__reload(entry->process.space, announce_mapping, &target);
 }
 
+static void mark_exited(struct processes *processes, struct entry *entry)
+{
+	if (entry->process.exited)
+		return;
+	entry->process.exited = true;
+	entry->exited_ns = clock__monotonic_ns();
+	processes->next_reap_ns = MIN(processes->next_reap_ns, entry->exited_ns + LINGER_NS);
+}
+
+/* To every module, a process that opts out has left the scope. */
+static void honour_opt_out(struct processes *processes, struct entry *entry)
+{
+	if (entry->process.subject->hidden != HIDDEN_OPTED_OUT || entry->process.exited)
+		return;
+	kernel__exclude(processes->options.kernel, entry->process.pid);
+	mark_exited(processes, entry);
+}
+
 static struct entry *insert(struct processes *processes, struct entry *entry, struct entry *parent)
 {
 	if (!entry)
@@ -87,6 +106,7 @@ static struct entry *insert(struct processes *processes, struct entry *entry, st
 		entry__free(entry);
 		return NULL;
 	}
+	honour_opt_out(processes, entry);
 	vector__each(observer, &processes->observers) {
 		if (observer->on_start)
 			observer->on_start(observer->context, &entry->process,
@@ -104,15 +124,6 @@ static void remove_entry(struct processes *processes, struct entry *entry)
 	}
 	HASH_DEL(processes->entries, entry);
 	entry__free(entry);
-}
-
-static void mark_exited(struct processes *processes, struct entry *entry)
-{
-	if (entry->process.exited)
-		return;
-	entry->process.exited = true;
-	entry->exited_ns = clock__monotonic_ns();
-	processes->next_reap_ns = MIN(processes->next_reap_ns, entry->exited_ns + LINGER_NS);
 }
 
 static struct entry *add_running(struct processes *processes, uint32_t pid,
@@ -181,6 +192,7 @@ static void on_exec(void *context, const struct record_header *header, size_t by
 	if (!entry)
 		return;
 	entry__exec(entry, (const void *)header);
+	honour_opt_out(processes, entry);
 	announce_exec(processes, entry);
 }
 
@@ -258,6 +270,28 @@ static void on_process_exit(void *context, const struct record_header *header, s
 	mark_exited(context, entry);
 }
 
+static void on_pods(void *context, bool readmitted)
+{
+	struct processes *processes = context;
+
+	for (struct entry *entry = processes->entries; entry; entry = entry->hh.next) {
+		if (entry->process.exited && entry->process.subject->hidden == HIDDEN_OPTED_OUT)
+			continue;
+		entry__follow_pod(entry);
+		honour_opt_out(processes, entry);
+	}
+	if (!readmitted)
+		return;
+	/* The scan excludes again those that still opt out. */
+	kernel__forget_exclusions(processes->options.kernel);
+	for (struct entry *entry = processes->entries, *next; entry; entry = next) {
+		next = entry->hh.next;
+		if (entry->process.subject->hidden == HIDDEN_OPTED_OUT)
+			remove_entry(processes, entry);
+	}
+	processes__scan(processes);
+}
+
 struct processes *processes__new(const struct processes_options *options)
 {
 	struct processes *processes = calloc(1, sizeof(*processes));
@@ -266,6 +300,8 @@ struct processes *processes__new(const struct processes_options *options)
 		return NULL;
 	processes->options = *options;
 	processes->next_reap_ns = UINT64_MAX;
+	if (options->pods)
+		pods__listen(options->pods, on_pods, processes);
 	kernel__handle(options->kernel, RECORD_FORK, on_fork, processes);
 	kernel__handle(options->kernel, RECORD_EXEC, on_exec, processes);
 	kernel__handle(options->kernel, RECORD_MAPPING, on_mapping, processes);

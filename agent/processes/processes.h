@@ -10,6 +10,7 @@
 
 struct address_space;
 struct mapping;
+struct pods;
 struct processes;
 struct stacks;
 
@@ -71,7 +72,8 @@ struct processes_options {
 	struct pool *pool;
 	struct stacks *stacks;
 	struct kernel *kernel;
-	const char *job; /* of every process; NULL to find each one's own */
+	struct pods *pods; /* may be NULL */
+	const char *job;   /* of every process; NULL to find each one's own */
 };
 
 /* Becomes the handler of the kernel's records about processes. NULL when out of memory. */

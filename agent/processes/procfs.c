@@ -113,6 +113,21 @@ int procfs__read_cgroup_name(uint32_t id, char *name, size_t capacity)
 	return err;
 }
 
+int procfs__read_container(uint32_t id, struct container *out)
+{
+	size_t bytes;
+	char *text;
+	int err = procfs__read(id, "cgroup", MAX_FILE_BYTES, &text, &bytes);
+
+	if (err)
+		return err;
+	/* A dead process may show the root instead of where it ran. */
+	if (bytes && strstr(text, "pod"))
+		*out = container__find(text);
+	free(text);
+	return 0;
+}
+
 static bool has_memory(uint32_t pid, uint32_t tid)
 {
 	char path[64], target;

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "agent/pods/container.h"
 #include "bpf/records.h"
 
 struct process_facts {
@@ -18,6 +19,8 @@ int procfs__read_facts(uint32_t pid, struct process_facts *out);
 int procfs__read(uint32_t id, const char *name, size_t max_bytes, char **out, size_t *out_bytes);
 /* The last part of its cgroup v2 path. -ENOENT for the root, which has no name. */
 int procfs__read_cgroup_name(uint32_t id, char *name, size_t capacity);
+/* Leaves *out alone for a process that is in no pod. */
+int procfs__read_container(uint32_t id, struct container *out);
 /* Leaves *id alone if that thread of the process still has its memory; otherwise finds another. */
 int procfs__find_live_thread(uint32_t pid, uint32_t *id);
 

@@ -111,6 +111,10 @@ static void visit_parts(const struct entry *e, void (*visit)(const void *value))
 	case VALUE_SUBJECT:
 		visit(subject->job);
 		visit(subject->name);
+		visit(subject->pod);
+		visit(subject->pod_namespace);
+		visit(subject->container);
+		visit(subject->labels);
 		break;
 	case VALUE_THREAD:
 		visit(thread->subject);
@@ -233,6 +237,11 @@ const struct subject *pool__subject(struct pool *pool, const struct subject *sub
 	memset(&clean, 0, sizeof(clean));
 	clean.job = subject->job;
 	clean.name = subject->name;
+	clean.pod = subject->pod;
+	clean.pod_namespace = subject->pod_namespace;
+	clean.container = subject->container;
+	clean.labels = subject->labels;
+	clean.hidden = subject->hidden;
 	clean.start_ns = subject->start_ns;
 	clean.pid = subject->pid;
 	clean.rank = subject->rank;

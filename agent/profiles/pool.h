@@ -34,14 +34,23 @@ struct stack {
 	const struct frame *frames[]; /* leaf first */
 };
 
+/* Why nothing of a process is recorded. */
+enum hidden {
+	HIDDEN_NOT,
+	HIDDEN_OPTED_OUT,
+	HIDDEN_POD_UNKNOWN, /* so it may have opted out */
+};
+
 /* Who a process is. It gets a new one when it execs or is renamed. */
 struct subject {
 	const char *job, *name;
-	uint64_t start_ns; /* monotonic */
+	const char *pod, *pod_namespace, *container, *labels; /* as in agent/pods/pod.h */
+	uint64_t start_ns;                                    /* monotonic */
 	uint32_t pid;
 	int32_t rank;
 	uint32_t world_size;
 	bool helper;
+	enum hidden hidden;
 };
 
 struct thread {

@@ -247,6 +247,11 @@ void recorder__add(struct recorder *recorder, const struct event *event)
 		recorder__lose(recorder, NULL, LOSS_EVENTS_DROPPED, 1);
 		return;
 	}
+	if (event->thread->subject->hidden) {
+		recorder__lose(recorder, NULL, LOSS_PODS_UNKNOWN,
+			       event->thread->subject->hidden == HIDDEN_POD_UNKNOWN);
+		return;
+	}
 	if (recorder->find_action && !event->action && runs_on_its_thread(event->kind)) {
 		tagged = *event;
 		tagged.action = recorder__action_at(recorder, event->thread, event->start_ns);
@@ -267,7 +272,7 @@ void recorder__lose(struct recorder *recorder, const struct subject *subject, en
 {
 	struct job *job;
 
-	if (!count)
+	if (!count || (subject && subject->hidden))
 		return;
 	job = subject ? job_named(recorder, subject->job) : NULL;
 	tally__add(job ? &job->losses : &recorder->node_losses, loss, count);

@@ -156,6 +156,9 @@ static void *convert_subject(struct tables *t, const void *value)
 	to->rank = from->rank;
 	to->world_size = from->world_size;
 	to->helper = from->helper;
+	to->pod = tables__text(t, from->pod);
+	to->pod_namespace = tables__text(t, from->pod_namespace);
+	to->container = tables__text(t, from->container);
 	return to;
 }
 

@@ -30,6 +30,8 @@ struct shipper {
 
 	_Atomic uint64_t stop_ns; /* when shipper__free() began */
 	_Atomic uint64_t damaged, rejected;
+	_Atomic uint64_t waiting_ns; /* since when messages wait with no progress; 0 if none does */
+	uint64_t spooled_bytes, dropped;
 
 	/* These belong to the thread. */
 	struct spool_reader *reader;
@@ -134,6 +136,10 @@ static void *run(void *context)
 		bool stopping = shipper->stop_ns;
 		struct round round = ship(shipper);
 
+		if (round.done)
+			shipper->waiting_ns = 0;
+		else if (round.progressed || !shipper->waiting_ns)
+			shipper->waiting_ns = clock__monotonic_ns();
 		if (stopping && round.done)
 			return NULL;
 		if (stopping && is_out_of_time(shipper, &round))
@@ -216,9 +222,11 @@ void shipper__free(struct shipper *shipper)
 
 int shipper__send(void *shipper, enum topic topic, const char *key, const void *data, size_t bytes)
 {
-	const struct shipper *self = shipper;
+	struct shipper *self = shipper;
 	int err = spool_writer__append(self->writer, topic, key, data, bytes);
 
+	self->spooled_bytes += err ? 0 : bytes;
+	self->dropped += err != 0;
 	if (err)
 		log_debug("spool: dropped %zu bytes of %s", bytes, topic__suffix(topic));
 	if (err == -ENOBUFS)
@@ -238,4 +246,13 @@ uint64_t shipper__take_lost(struct shipper *shipper, enum loss loss)
 	if (loss == LOSS_MESSAGES_DAMAGED)
 		return atomic_exchange(&shipper->damaged, 0);
 	return loss == LOSS_MESSAGES_REJECTED ? atomic_exchange(&shipper->rejected, 0) : 0;
+}
+
+struct shipper_state shipper__state(struct shipper *shipper)
+{
+	uint64_t waiting_ns = shipper->waiting_ns;
+
+	return (struct shipper_state){ spool_writer__bytes(shipper->writer), shipper->spooled_bytes,
+				       shipper->dropped,
+				       waiting_ns ? clock__monotonic_ns() - waiting_ns : 0 };
 }

@@ -41,4 +41,12 @@ int shipper__send(void *shipper, enum topic topic, const char *key, const void *
  */
 uint64_t shipper__take_lost(struct shipper *shipper, enum loss loss);
 
+struct shipper_state {
+	uint64_t spool_bytes;            /* on disk now */
+	uint64_t spooled_bytes, dropped; /* since the start; the second counts messages */
+	uint64_t delay_ns;               /* for which messages have waited and none has been sent */
+};
+
+struct shipper_state shipper__state(struct shipper *shipper);
+
 #endif

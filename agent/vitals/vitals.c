@@ -24,7 +24,8 @@ struct chart {
 	Wire__Life life;
 	uint64_t ended_ns;
 	uint32_t exit_code;
-	bool told; /* its end is in a window */
+	bool told;  /* its end is in a window */
+	bool shown; /* it has been in a window */
 	struct progress progress;
 	struct throttling throttling;
 	struct chart *prev, *next;
@@ -55,6 +56,9 @@ static bool is_of_interest(const struct chart *chart)
 {
 	const struct subject *subject = chart->process->subject;
 
+	/* One that opts out while it runs is reported once more, as no longer watched. */
+	if (subject->hidden)
+		return chart->shown;
 	return chart->progress.lanes.count || (subject->rank >= 0 && !subject->helper);
 }
 
@@ -79,6 +83,7 @@ static void enter_in_window(struct chart *chart)
 
 	if (chart->process->exited)
 		note_end(chart);
+	chart->shown = true;
 	set_thread(chart, pool__thread(parts->pool, subject, 0, subject->name));
 }
 

@@ -27,6 +27,9 @@ const struct option_row target_flag_rows[] = {
 	{ "cpu-nodes", OPTION_STRING, SLOT(7), "N", .help = "A sample of N nodes without" },
 	{ "wait-for-target", OPTION_STRING, SLOT(8), "DURATION",
 	  .help = "How long a target may take to appear, or to take a step" },
+	{ "namespace", OPTION_STRING, SLOT(9), "NAME",
+	  .help = "Pods in this Kubernetes namespace" },
+	{ "label", OPTION_LIST, SLOT(10), "KEY=VALUE", .help = "Pods with this label; may repeat" },
 	{ 0 },
 };
 
@@ -76,11 +79,10 @@ struct field_name {
 
 static struct field_name field_of(const char *flag)
 {
-	static const char *const renamed[][2] = { { "rank", "ranks" },
-						  { "node", "nodes" },
-						  { "pid", "pids" },
-						  { "wait-for-target", "wait" },
-						  { "start-at", "start_time" } };
+	static const char *const renamed[][2] = {
+		{ "rank", "ranks" },   { "node", "nodes" },           { "pid", "pids" },
+		{ "label", "labels" }, { "wait-for-target", "wait" }, { "start-at", "start_time" }
+	};
 	struct field_name name;
 
 	for (size_t i = 0; i < ARRAY_SIZE(renamed); i++)

@@ -55,8 +55,9 @@ static int list_running_jobs(struct client *client, json_t *names)
 
 int requests__default_target(struct client *client, json_t *request)
 {
-	static const char *const targets[] = { "job",     "nodes",     "pids",     "process",
-					       "command", "gpu_nodes", "cpu_nodes" };
+	static const char *const targets[] = { "job",     "nodes",     "pids",
+					       "process", "command",   "namespace",
+					       "labels",  "gpu_nodes", "cpu_nodes" };
 	char list[LINE_BYTES];
 	json_t *names;
 	int status;

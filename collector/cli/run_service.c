@@ -18,6 +18,22 @@
 #define MAX_ARGUMENTS 32
 #define STOP_PATIENCE_S 120
 
+/* What an administrator has set for a cluster's services must not draw a run into that cluster. */
+static const char *const cluster_variables[] = {
+	"LOCKSTEP_AGENT_CONFIG",
+	"LOCKSTEP_AGENT_BROKERS",
+	"LOCKSTEP_AGENT_ALL",
+	"LOCKSTEP_AGENT_CGROUP",
+	"LOCKSTEP_AGENT_PID",
+	"LOCKSTEP_AGENT_KUBERNETES",
+	"LOCKSTEP_AGENT_METRICS_LISTEN",
+	"LOCKSTEP_COLLECTOR_CONFIG",
+	"LOCKSTEP_COLLECTOR_BROKERS",
+	"LOCKSTEP_COLLECTOR_DATABASE",
+	"LOCKSTEP_COLLECTOR_METRICS_LISTEN",
+	"LOCKSTEP_COLLECTOR_TOKENS",
+};
+
 static _Noreturn void become(const char *path, const char *const *arguments, pid_t parent,
 			     int ready_fd, int lock_fd)
 {
@@ -30,6 +46,8 @@ static _Noreturn void become(const char *path, const char *const *arguments, pid
 	snprintf(number, sizeof(number), "%d", ready_fd);
 	while (*arguments && count < MAX_ARGUMENTS - 1)
 		argv[count++] = *arguments++;
+	for (size_t i = 0; i < ARRAY_SIZE(cluster_variables); i++)
+		unsetenv(cluster_variables[i]);
 	setsid();
 	signal(SIGTERM, SIG_DFL);
 	sigemptyset(&none);

@@ -22,7 +22,7 @@ struct creation {
 
 static bool needs_holder(const struct request *r, const json_t *ranks)
 {
-	if (!ranks || r->process || r->command || r->pids || request__samples_nodes(r))
+	if (!ranks || request__picks_processes(r) || request__samples_nodes(r))
 		return false;
 	for (size_t i = 0; i < json_array_size(r->ranks); i++)
 		if (list__has(ranks, json_array_get(r->ranks, i)))

@@ -165,8 +165,7 @@ static void explain_the_rest(struct search *s, const struct request *r)
 	add(s, NULL, "ranks", unclaimed(s->ranks, r->ranks), STATUS_NO_MATCH, absent);
 	if (s->pids_complete)
 		add(s, NULL, "pids", unclaimed(s->pids, r->pids), STATUS_NO_MATCH, absent);
-	if (r->ranks || r->nodes || r->pids || r->process || r->command ||
-	    !json_object_size(s->ranks))
+	if (r->ranks || r->nodes || request__picks_processes(r) || !json_object_size(s->ranks))
 		return;
 	left = json_array();
 	for (int64_t rank = 0; rank < MIN(s->dossier->world_size, MAX_WORLD_SIZE); rank++)

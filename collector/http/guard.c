@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "collector/http/listener.h"
+#include "common/listener.h"
 
 #define BEARER "Bearer "
 #define JSON_TYPE "application/json"

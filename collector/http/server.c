@@ -9,7 +9,7 @@
 
 #include "collector/http/exchange.h"
 #include "collector/http/guard.h"
-#include "collector/http/listener.h"
+#include "common/listener.h"
 #include "common/clock.h"
 #include "common/log.h"
 
@@ -222,7 +222,7 @@ static int start_daemon(struct server *server, int fd)
 static int serve(struct server *server)
 {
 	char bound[LISTENER_ADDRESS_BYTES];
-	int fd = listener__open(server->options.listen, !server->tokens, bound);
+	int fd = listener__open("--listen", server->options.listen, !server->tokens, bound);
 
 	if (fd < 0)
 		return fd;

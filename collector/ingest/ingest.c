@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "collector/store/writer.h"
+#include "common/clock.h"
 #include "common/log.h"
 #include "common/macros.h"
 
@@ -19,14 +20,19 @@ static bool is_batch(const struct ingest_message *message)
 	return message->topic == TOPIC_PROFILES || message->topic == TOPIC_CAPTURES;
 }
 
-static int set_aside(struct store *store, const struct ingest_message *message, const char *reason)
+static int set_aside(const struct ingest *ingest, const struct ingest_message *message,
+		     const char *reason)
 {
 	log_warn_limited("set aside the message at %s: %s", message->origin, reason);
-	return store__set_aside(store, message->origin, reason, message->data, message->bytes);
+	if (ingest->counters)
+		ingest->counters->set_aside++;
+	return store__set_aside(ingest->store, message->origin, reason, message->data,
+				message->bytes);
 }
 
 /* Leaves *out NULL for a message that was set aside. */
-static int decode(struct store *store, const struct ingest_message *message, Wire__Batch **out)
+static int decode(const struct ingest *ingest, const struct ingest_message *message,
+		  Wire__Batch **out)
 {
 	Wire__Batch *batch = NULL;
 	const char *reason;
@@ -42,16 +48,16 @@ static int decode(struct store *store, const struct ingest_message *message, Wir
 		return 0;
 	}
 	message__free(batch);
-	return set_aside(store, message, reason);
+	return set_aside(ingest, message, reason);
 }
 
-static int take_batch(struct store *store, const struct ingest_message *message)
+static int take_batch(const struct ingest *ingest, const struct ingest_message *message)
 {
 	Wire__Batch *batch;
-	int err = decode(store, message, &batch);
+	int err = decode(ingest, message, &batch);
 
 	if (batch)
-		err = store__add(store, batch, message->data, message->bytes);
+		err = store__add(ingest->store, batch, message->data, message->bytes);
 	message__free(batch);
 	return err == -EEXIST ? 0 : err;
 }
@@ -62,10 +68,10 @@ int ingest__take(const struct ingest *ingest, const struct ingest_message *messa
 	int err = 0;
 
 	if (is_batch(message))
-		return take_batch(ingest->store, message);
+		return take_batch(ingest, message);
 	if (ingest->take_json)
 		err = ingest->take_json(ingest->context, ingest->store, message, &reason);
-	return err == -EBADMSG ? set_aside(ingest->store, message, reason) : err;
+	return err == -EBADMSG ? set_aside(ingest, message, reason) : err;
 }
 
 /* Empties the group, and stores it unless `err` is set. */
@@ -79,7 +85,8 @@ static int flush(struct store *store, struct group *group, int err)
 	return MIN(err, 0);
 }
 
-static int take_batches(struct store *store, const struct ingest_message *messages, size_t count)
+static int take_batches(const struct ingest *ingest, const struct ingest_message *messages,
+			size_t count)
 {
 	struct group group = { .count = 0 };
 	int err = 0;
@@ -88,23 +95,38 @@ static int take_batches(struct store *store, const struct ingest_message *messag
 		Wire__Batch *batch = NULL;
 
 		if (is_batch(m))
-			err = decode(store, m, &batch);
+			err = decode(ingest, m, &batch);
 		if (!batch)
 			continue;
 		group.messages[group.count++] = (struct store_message){ batch, m->data, m->bytes };
 		group.plain_bytes += message__plain_bytes(m->data, m->bytes);
 		if (group.plain_bytes >= GROUP_PLAIN_BYTES || group.count == INGEST_MAX_MESSAGES)
-			err = flush(store, &group, 0);
+			err = flush(ingest->store, &group, 0);
 	}
-	return flush(store, &group, err);
+	return flush(ingest->store, &group, err);
+}
+
+static void tally(struct ingest_counters *counters, const struct ingest_message *messages,
+		  size_t count)
+{
+	uint64_t now_ns = clock__unix_ns(), oldest_ns = now_ns;
+
+	for (const struct ingest_message *m = messages; m < messages + count; m++) {
+		counters->messages[m->topic]++;
+		counters->bytes += m->bytes;
+		oldest_ns = MIN(oldest_ns, m->sent_ns ?: now_ns);
+	}
+	counters->lag_ns = now_ns - oldest_ns;
 }
 
 int ingest__take_all(const struct ingest *ingest, const struct ingest_message *messages,
 		     size_t count)
 {
-	int err = take_batches(ingest->store, messages, count);
+	int err = take_batches(ingest, messages, count);
 	size_t i = 0;
 
+	if (ingest->counters)
+		tally(ingest->counters, messages, count);
 	while (i < count && is_batch(&messages[i]))
 		i++;
 	if (err || i == count)

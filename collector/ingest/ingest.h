@@ -20,6 +20,13 @@ struct ingest_message {
 	uint64_t sent_ns; /* Unix time, or 0 if the source does not know */
 };
 
+/* For metrics, which another thread reads. A message that is tried again counts again. */
+struct ingest_counters {
+	_Atomic uint64_t messages[TOPIC_COUNT], bytes, set_aside;
+	_Atomic uint64_t lag_ns; /* the last message's age; whoever pumps sets it to 0 when idle */
+	_Atomic bool failing;    /* and sets this while the store takes nothing */
+};
+
 struct ingest {
 	struct store *store;
 	/*
@@ -30,6 +37,7 @@ struct ingest {
 	int (*take_json)(void *context, struct store *store, const struct ingest_message *message,
 			 const char **reason);
 	void *context;
+	struct ingest_counters *counters; /* may be NULL */
 };
 
 /*

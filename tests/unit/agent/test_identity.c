@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "agent/pods/pod.h"
 #include "agent/processes/identity.h"
 #include "common/macros.h"
 #include "tests/unit/unit.h"
@@ -148,9 +149,45 @@ static void test_cut_and_long_input_is_bounded(void **state UNUSED)
 	assert_int_equal(strlen(identity.job), IDENTITY_JOB_BYTES - 1);
 }
 
+static struct identity in_pod(const char *command, const char *variables,
+			      const struct identity *parent, struct pod pod)
+{
+	struct identity own = started(command, variables, parent);
+
+	return identity__in_pod(&own, &pod);
+}
+
+static void test_a_pod_gives_the_job_and_any_rank_that_is_missing(void **state UNUSED)
+{
+	const struct pod worker = {
+		.job = "ml/gpt-1", .rank = 5, .container = "a", .is_main = true
+	};
+	const struct pod sidecar = { .job = "ml/gpt-1", .rank = 5, .container = "proxy" };
+	struct identity shell = started("sh", "", NULL),
+			python = started("python t.py", "", &shell);
+	struct identity found = in_pod("python t.py", TORCH, NULL, worker);
+
+	assert_string_equal(found.job, "ml/gpt-1");
+	assert_int_equal(found.rank, 3);
+	assert_string_equal(in_pod("python", "LOCKSTEP_JOB=mine", NULL, worker).job, "mine");
+
+	found = in_pod("python t.py", "", &shell, worker);
+	assert_true(found.rank == 5 && !identity__is_helper(&found));
+	found = in_pod("python loader.py", "", &python, worker);
+	assert_true(found.rank == 5 && identity__is_helper(&found));
+	assert_int_equal(in_pod("torchrun t.py", "", NULL, worker).rank, -1);
+	assert_int_equal(in_pod("envoy", "", NULL, sidecar).rank, -1);
+
+	found = in_pod("python t.py", "JOB_COMPLETION_INDEX=1", NULL, worker);
+	assert_true(found.rank == 5 && !identity__is_helper(&found));
+	found = in_pod("envoy", "JOB_COMPLETION_INDEX=1", NULL, sidecar);
+	assert_true(identity__is_helper(&found));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_a_pod_gives_the_job_and_any_rank_that_is_missing),
 		cmocka_unit_test(test_each_launcher_gives_a_job_and_a_rank),
 		cmocka_unit_test(test_a_launcher_has_a_job_but_no_rank),
 		cmocka_unit_test(test_a_child_that_inherits_its_rank_is_a_helper),

@@ -1,4 +1,4 @@
-#include "collector/http/listener.h"
+#include "common/listener.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -49,7 +49,7 @@ static void format_address(const struct addrinfo *place, char out[LISTENER_ADDRE
 		 port);
 }
 
-static int resolve(const char *address, struct addrinfo **out)
+static int resolve(const char *option, const char *address, struct addrinfo **out)
 {
 	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
 	char host[NI_MAXHOST];
@@ -59,8 +59,8 @@ static int resolve(const char *address, struct addrinfo **out)
 
 	if (!rest || *rest != ':' || units__parse_integer(rest + 1, &port) || port < 0 ||
 	    port > UINT16_MAX) {
-		log_error("--listen takes HOST:PORT, such as 127.0.0.1:7465 or [::]:7465, not '%s'",
-			  address);
+		log_error("%s takes HOST:PORT, such as 127.0.0.1:7465 or [::]:7465, not '%s'",
+			  option, address);
 		return -EINVAL;
 	}
 	result = getaddrinfo(host, rest + 1, &hints, out);
@@ -69,7 +69,7 @@ static int resolve(const char *address, struct addrinfo **out)
 	return result ? -EINVAL : 0;
 }
 
-static int listen_at(struct addrinfo *place, char bound[LISTENER_ADDRESS_BYTES])
+static int listen_at(const char *option, struct addrinfo *place, char bound[LISTENER_ADDRESS_BYTES])
 {
 	int fd = socket(place->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), on = 1,
 	    err;
@@ -81,18 +81,19 @@ static int listen_at(struct addrinfo *place, char bound[LISTENER_ADDRESS_BYTES])
 		return fd;
 	}
 	err = -errno;
-	log_error("cannot listen on %s: %s; choose another address with --listen, where port 0 "
+	log_error("cannot listen on %s: %s; choose another address with %s, where port 0 "
 		  "picks a free one",
-		  bound, strerror(-err));
+		  bound, strerror(-err), option);
 	if (fd >= 0)
 		close(fd);
 	return err;
 }
 
-int listener__open(const char *address, bool loopback_only, char bound[LISTENER_ADDRESS_BYTES])
+int listener__open(const char *option, const char *address, bool loopback_only,
+		   char bound[LISTENER_ADDRESS_BYTES])
 {
 	struct addrinfo *place;
-	int result = resolve(address, &place);
+	int result = resolve(option, address, &place);
 
 	if (result)
 		return result;
@@ -103,7 +104,7 @@ int listener__open(const char *address, bool loopback_only, char bound[LISTENER_
 			  address);
 		result = -EINVAL;
 	} else {
-		result = listen_at(place, bound);
+		result = listen_at(option, place, bound);
 	}
 	freeaddrinfo(place);
 	return result;

@@ -1,0 +1,22 @@
+/* meter.h - the collector's Prometheus metrics. */
+#ifndef LOCKSTEP_COLLECTOR_METER_H
+#define LOCKSTEP_COLLECTOR_METER_H
+
+#include "collector/api/api.h"
+#include "collector/ingest/ingest.h"
+#include "common/health.h"
+
+/* What it points to must outlive the server. */
+struct meter {
+	const struct api_services *services;
+	const struct ingest_counters *counters;
+	int64_t max_jobs; /* that get series of their own */
+};
+
+/* --metrics-jobs, for a struct meter. */
+extern const struct option_row meter_option_rows[];
+
+/* A health_options.write_metrics whose context is a struct meter. It opens the store itself. */
+int meter__write(void *meter, struct metrics *metrics);
+
+#endif
