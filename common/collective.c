@@ -64,6 +64,12 @@ bool collective__is_pairwise(const char *operation)
 	return !strncmp(operation, "Send", 4) || !strcmp(operation, "Recv");
 }
 
+bool collective__is_kernel(const char *name)
+{
+	name += strncmp(name, "void ", 5) ? 0 : 5;
+	return !strncmp(name, "nccl", 4) || !strncmp(name, "rccl", 4);
+}
+
 struct collective_volume collective__volume(const char *operation, uint32_t size, double bytes)
 {
 	/* The count of these is one rank's share of the input, of the output or of both. */

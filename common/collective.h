@@ -40,6 +40,8 @@ struct collective_detail collective_detail__read(const char *text);
 
 /* Whether an operation, such as "Send", is between two ranks and so has no sequence number. */
 bool collective__is_pairwise(const char *operation);
+/* Whether a kernel of this name is one of NCCL's or RCCL's. */
+bool collective__is_kernel(const char *name);
 /* `bytes` is the event's: the count that NCCL takes, times the size of an element. */
 struct collective_volume collective__volume(const char *operation, uint32_t size, double bytes);
 

@@ -38,6 +38,9 @@
 	X(CUPTI_GIVEN_UP, "cupti_given_up", "processes get no more device times because another profiler uses CUPTI") \
 	X(CUPTI_COLLISIONS, "cupti_collisions", "other profilers met lockstep's CUPTI session; both may lack device records") \
 	X(CUPTI_RECORDS_DROPPED, "cupti_records_dropped", "device records were dropped by CUPTI") \
+	/* Imports */ \
+	X(IMPORT_EVENTS_UNTIMED, "import_events_untimed", "imported events were left out because they have no start or no end") \
+	X(IMPORT_EVENTS_SHORTENED, "import_events_shortened", "imported events or values were too long to keep whole") \
 	/* Devices */ \
 	X(DEVICE_READINGS_MISSED, "device_readings_missed", "device readings were missed because the driver failed or hung") \
 	/* Collectives */ \

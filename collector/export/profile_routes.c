@@ -10,6 +10,7 @@
 #include "collector/export/pstats.h"
 #include "collector/export/text.h"
 #include "collector/export/wording.h"
+#include "collector/import/import.h"
 
 #define FIELD(name) offsetof(struct profile_query, name)
 #define PLAIN_TEXT "text/plain; charset=utf-8"
@@ -142,21 +143,37 @@ static const char *explain_emptiness(const struct profile *profile)
 			"no CUDA call that synchronises or copies fell into a traced window",
 	};
 
+	if (!strcmp(profile->filter.capture ?: "", IMPORT_CAPTURE))
+		return "an import has only the types gpu, launch and sync, if its files have "
+		       "device "
+		       "work; see 'lockstep report'";
 	return profile->end_ns ? reasons[profile->type]
 			       : "it has no window in this time range; see 'lockstep jobs'";
+}
+
+/* An import has no windows, so it stands in for them. */
+static struct profile_filter default_to_import(const struct store_job *job,
+					       struct profile_filter filter)
+{
+	if (job->imported_ns && !job->samples && !filter.capture && !filter.from_ns &&
+	    !filter.to_ns)
+		filter.capture = IMPORT_CAPTURE;
+	return filter;
 }
 
 static int load(struct api_call *call, struct catalog *catalog, enum profile_type type,
 		const struct profile_filter *filter, struct profile *out)
 {
 	struct store_job job = { 0 };
+	struct profile_filter chosen;
 	int err;
 
 	if (filter->to_ns && filter->from_ns >= filter->to_ns)
 		return api__fail(call, API_BAD_REQUEST, "--from must be earlier than --to");
 	err = api__find_job(call, filter->job, &job) ?: api__check_rank(call, &job, filter->rank)
-			?: check_node(call, &job, filter->node) ?: check_capture(call, &job, filter)
-			?: profile__load(call->store, catalog, type, filter, out);
+			?: check_node(call, &job, filter->node) ?: check_capture(call, &job, filter);
+	chosen = default_to_import(&job, *filter);
+	err = err ?: profile__load(call->store, catalog, type, &chosen, out);
 	store_job__clear(&job);
 	if (err)
 		return err;

@@ -1,0 +1,112 @@
+#include "collector/import/origins.h"
+
+#include <ctype.h>
+#include <errno.h>
+
+#include "collector/import/import.h"
+#include "collector/store/sql.h"
+#include "common/message.h"
+
+#define HIGHEST_NAMED_RANK 999999
+
+static int add_stored(struct sql_row *row, void *context)
+{
+	struct origins *origins = context;
+	size_t bytes;
+	const void *data = sql__blob(row, 0, &bytes);
+	const char *reason;
+	Wire__Batch *batch;
+	int err = message__decode(data, bytes, &batch, &reason);
+
+	if (err)
+		return err;
+	if (batch->timeline && batch->timeline->n_events &&
+	    batch->timeline->events[0]->kind == WIRE__KIND__KIND_IMPORTED) {
+		const Wire__Event *event = batch->timeline->events[0];
+		const Wire__Process *process =
+			batch->processes[batch->threads[event->thread]->process];
+		struct origin origin = { event->correlation,
+					 batch->start_ns,
+					 batch->end_ns,
+					 process->pid,
+					 (int32_t)event->number,
+					 process->rank,
+					 "" };
+
+		snprintf(origin.node, sizeof(origin.node), "%s", batch->node);
+		err = vector__push(origins, origin);
+	}
+	message__free(batch);
+	return err;
+}
+
+int origins__load(struct origins *origins, struct store *store, const char *job)
+{
+	return sql__each(store, add_stored, origins,
+			 "SELECT data FROM batches WHERE job = (SELECT id FROM jobs WHERE name = ?)"
+			 " AND capture = ? AND sequence = 1",
+			 "tt", job, IMPORT_CAPTURE);
+}
+
+const struct origin *origins__with_digest(const struct origins *origins, uint64_t digest)
+{
+	vector__each(origin, origins)
+		if (origin->digest == digest)
+			return origin;
+	return NULL;
+}
+
+static bool is_taken(const struct origins *origins, int32_t rank)
+{
+	vector__each(origin, origins)
+		if (origin->rank == rank)
+			return true;
+	return false;
+}
+
+static bool is_busy(const struct origins *origins, int32_t rank, const struct origin *during)
+{
+	vector__each(origin, origins)
+		if (origin->rank == rank && origin->start_ns <= during->end_ns &&
+		    during->start_ns <= origin->end_ns)
+			return true;
+	return false;
+}
+
+int32_t origins__own_rank(const struct origins *origins, const struct origin *origin)
+{
+	vector__each(other, origins)
+		if (other->claimed == origin->claimed && other->pid == origin->pid &&
+		    !strcmp(other->node, origin->node) && !is_busy(origins, other->rank, origin))
+			return other->rank;
+	return is_taken(origins, origin->claimed) ? -1 : origin->claimed;
+}
+
+static long named_rank(const char *name)
+{
+	static const char *const words[] = { "rank", "worker" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+		const char *at = strcasestr(name, words[i]);
+
+		if (!at)
+			continue;
+		at += strlen(words[i]);
+		at += *at == '-' || *at == '_';
+		if (isdigit((unsigned char)*at))
+			return strtol(at, NULL, 10);
+	}
+	return -1;
+}
+
+int32_t origins__spare_rank(const struct origins *origins, const char *path, int32_t lowest)
+{
+	long named = named_rank(basename(path));
+	int32_t rank = lowest;
+
+	if (named >= 0 && named <= HIGHEST_NAMED_RANK && !is_taken(origins, (int32_t)named))
+		return (int32_t)named;
+	while (is_taken(origins, rank))
+		rank++;
+	return rank;
+}
