@@ -44,6 +44,14 @@ def train_step(model, optimizer, device):
     return loss.item()
 
 
+def count_words(seconds):
+    """What slows one rank down."""
+    until, words = time.monotonic() + seconds, 0
+    while time.monotonic() < until:
+        words += sum(len(str(number)) for number in range(1000))
+    return words
+
+
 def agree_to_stop():
     """Whether any rank's standard input has a line or has ended."""
     votes = torch.tensor(len(select.select([sys.stdin], [], [], 0)[0]))
@@ -57,6 +65,8 @@ def train(options, device):
     step = 0
     while step < options.steps if options.steps else not agree_to_stop():
         start_ns = time.time_ns()
+        if dist.get_rank() == options.slow_rank:
+            count_words(options.delay)
         loss = train_step(model, optimizer, device)
         record = {"step": step, "start_ns": start_ns, "end_ns": time.time_ns(), "loss": loss}
         if not options.quiet:
@@ -70,6 +80,8 @@ def main():
     parser.add_argument("--rendezvous", default="env://", help="such as file:///tmp/new-file")
     parser.add_argument("--steps", type=int, default=0, help="0: until standard input ends")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--slow-rank", type=int, help="this rank is late in every step")
+    parser.add_argument("--delay", type=float, default=0.1, help="by so many seconds")
     parser.add_argument("--quiet", action="store_true")
     options = parser.parse_args()
 
