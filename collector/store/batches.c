@@ -33,10 +33,21 @@ static int visit_id(struct sql_row *row, void *context)
 			 "SELECT data FROM batches WHERE id = ?", "u", sql__unsigned(row, 0));
 }
 
+static int visit_window(struct sql_row *row, void *context)
+{
+	const struct visit *visit = context;
+	const struct store_message message = { sql__unsigned(row, 0), sql__unsigned(row, 1),
+					       sql__unsigned(row, 2), sql__unsigned(row, 3) };
+
+	if (visit->selection->wants && !visit->selection->wants(&message, visit->context))
+		return 0;
+	return visit_id(row, context);
+}
+
 int store__each_batch(struct store *store, const struct store_selection *selection,
 		      store_visitor visit, void *context)
 {
-	struct batch_visit state = { store, visit, context };
+	struct batch_visit state = { store, visit, context, selection };
 
 	if (selection->capture)
 		return sql__each(
@@ -48,8 +59,9 @@ int store__each_batch(struct store *store, const struct store_selection *selecti
 			"ttti", selection->job, selection->capture, selection->node ?: "",
 			(int64_t)selection->agent_run);
 	return sql__each(
-		store, visit_id, &state,
-		"SELECT id FROM batches WHERE job = (SELECT id FROM jobs WHERE name = ?1)"
+		store, visit_window, &state,
+		"SELECT id, run, start_ns, end_ns FROM batches"
+		" WHERE job = (SELECT id FROM jobs WHERE name = ?1)"
 		" AND capture IS NULL AND (end_ns > ?2 OR start_ns >= ?2) AND start_ns < ?3"
 		" ORDER BY start_ns",
 		"tuu", selection->job, selection->from_ns, selection->to_ns ?: UINT64_MAX);

@@ -47,6 +47,12 @@ int store__trim(struct store *store);
 bool store__is_shared(const struct store *store);   /* whether other collectors may write to it */
 const char *store__name(const struct store *store); /* for messages; it holds no secret */
 
+/* What is known of a stored message before it is read. */
+struct store_message {
+	uint64_t id, run; /* numbers that no other message, and no other agent's run, has */
+	uint64_t start_ns, end_ns;
+};
+
 /* A part of a job: one capture, or else the profile windows that overlap a time range. */
 struct store_selection {
 	const char *job;
@@ -54,6 +60,9 @@ struct store_selection {
 	uint64_t from_ns, to_ns; /* half-open; 0 leaves that end open; unused with a capture */
 	const char *node;        /* with a capture, only this node's chunks; NULL for all */
 	uint64_t agent_run;      /* with a node, only this run's; 0 for all */
+	/* If set, only the profile windows that it wants are read. It gets the visitor's context.
+	 */
+	bool (*wants)(const struct store_message *message, void *context);
 };
 
 /* The batch has passed message__decode() and lives for the call. Non-zero ends the visit. */
