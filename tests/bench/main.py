@@ -10,6 +10,7 @@ from pathlib import Path
 
 import agent_costs
 import capture_costs
+import fleet_costs
 import gpu_costs
 import pytest
 
@@ -22,6 +23,10 @@ BENCHMARKS = {
         agent_costs.memory,
         agent_costs.kernel_paths,
         capture_costs.capture_start,
+        fleet_costs.fleet,
+        fleet_costs.flame_graph,
+        fleet_costs.large_report,
+        fleet_costs.store_growth,
         gpu_costs.always_on,
         gpu_costs.capture,
         gpu_costs.kernel_shares,

@@ -5,6 +5,7 @@ from .cgroups import Cgroup
 from .ddp import DdpJob
 from .lab import Agent, Collector, Lab
 from .paths import BIN, BUILD, PYTHON, ROOT, WORKLOADS, recorded_trace
+from .postgres import Postgres
 from .processes import CAPTURING, DIAGNOSING, Process
 from .profiles import Profile, Stack, assert_share
 from .traces import Trace
@@ -25,6 +26,7 @@ __all__ = [
     "Collector",
     "DdpJob",
     "Lab",
+    "Postgres",
     "Process",
     "Profile",
     "Stack",
