@@ -8,12 +8,23 @@
 #include <zstd.h>
 
 #include "common/durations.h"
+#include "common/macros.h"
+#include "common/unpack.h"
 #include "common/utf8.h"
 
 #define MAGIC "LSTP"
 #define MAGIC_BYTES 4
 #define HEADER_BYTES (MAGIC_BYTES + 1) /* then the version */
 #define COMPRESSION_LEVEL 3
+
+/* An unpacked profile is about so many times its size on the wire. */
+#define GROWTH 5
+#define FIRST_BLOCK_BYTES ((size_t)16 << 20) /* at most */
+
+struct decoded {
+	Wire__Batch batch;
+	struct arena arena; /* which holds this too */
+};
 
 const char *topic__suffix(enum topic topic)
 {
@@ -81,6 +92,15 @@ static bool is_amount(double value)
 	return isfinite(value) && value >= 0;
 }
 
+static bool stack_is_sound(const Wire__Stack *stack, size_t frames)
+{
+	uint32_t highest = 0;
+
+	for (size_t i = 0; i < stack->n_frames; i++)
+		highest = MAX(highest, stack->frames[i]);
+	return !stack->n_frames || highest < frames;
+}
+
 static bool tables_are_sound(const Wire__Batch *b)
 {
 	size_t strings = b->n_strings;
@@ -90,8 +110,7 @@ static bool tables_are_sound(const Wire__Batch *b)
 		ok &= b->frames[i]->name < strings && b->frames[i]->library < strings &&
 		      b->frames[i]->file < strings;
 	for (size_t i = 0; i < b->n_stacks; i++)
-		for (size_t j = 0; j < b->stacks[i]->n_frames; j++)
-			ok &= b->stacks[i]->frames[j] < b->n_frames;
+		ok &= stack_is_sound(b->stacks[i], b->n_frames);
 	for (size_t i = 0; i < b->n_processes; i++)
 		ok &= b->processes[i]->name < strings && b->processes[i]->pod < strings &&
 		      b->processes[i]->pod_namespace < strings &&
@@ -161,7 +180,18 @@ static const char *find_fault(const Wire__Batch *b)
 
 static void mend(char *text)
 {
-	utf8__make_valid(text, strlen(text));
+	size_t length = strlen(text), at = 0;
+uint64_t word, bits = 0;
+
+/* Nearly all of it is ASCII, which is quick to see. */
+for (; at + sizeof(word) <= length; at += sizeof(word)) {
+memcpy(&word, text + at, sizeof(word));
+bits |= word;
+}
+for (; at < length; at++)
+bits |= (uint8_t)text[at];
+if (bits & 0x8080808080808080)
+utf8__make_valid(text, length);
 }
 
 static void mend_strings(Wire__Batch *b)
@@ -174,6 +204,20 @@ static void mend_strings(Wire__Batch *b)
 		mend(b->losses[i]->name);
 	if (b->timeline)
 		mend(b->timeline->capture);
+}
+
+static Wire__Batch *unpack_batch(const uint8_t *plain, size_t bytes)
+{
+	struct arena arena = { .block_bytes = MIN(GROWTH * bytes, FIRST_BLOCK_BYTES) };
+	const Wire__Batch *batch = protobuf__unpack(&wire__batch__descriptor, plain, bytes, &arena);
+	struct decoded *decoded = batch ? arena__take(&arena, sizeof(*decoded)) : NULL;
+
+	if (!decoded) {
+		arena__clear(&arena);
+		return NULL;
+	}
+	*decoded = (struct decoded){ *batch, arena };
+	return &decoded->batch;
 }
 
 static int unpack(const uint8_t *packed, size_t bytes, Wire__Batch **out, const char **reason)
@@ -191,7 +235,7 @@ static int unpack(const uint8_t *packed, size_t bytes, Wire__Batch **out, const 
 	}
 	*out = NULL;
 	if (ZSTD_decompress(plain, plain_bytes, packed, bytes) == plain_bytes) {
-		*out = wire__batch__unpack(NULL, plain_bytes, plain);
+		*out = unpack_batch(plain, plain_bytes);
 		*reason = "it is not a valid Batch";
 	}
 	free(plain);
@@ -227,6 +271,7 @@ int message__decode(const void *data, size_t bytes, Wire__Batch **out, const cha
 
 void message__free(Wire__Batch *batch)
 {
-	if (batch)
-		wire__batch__free_unpacked(batch, NULL);
+	struct arena arena = batch ? ((struct decoded *)batch)->arena : (struct arena){ 0 };
+
+arena__clear(&arena);
 }

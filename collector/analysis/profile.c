@@ -35,7 +35,7 @@ static bool type_has_kind(enum profile_type type, Wire__Kind kind)
 
 static struct profile_source *get_source(struct profile *profile, const Wire__Process *process)
 {
-	const char *node = catalog__label(profile->catalog, profile->catalog->batch->node);
+	const char *node = profile->node;
 	int32_t rank = MAX(process->rank, -1);
 	bool helper = process->helper && rank >= 0;
 	uint64_t key[] = { (uintptr_t)node, (uint64_t)rank, helper };
@@ -217,7 +217,8 @@ static int add_batch(const Wire__Batch *batch, void *context)
 	if (!profile->start_ns || batch->start_ns < profile->start_ns)
 		profile->start_ns = batch->start_ns;
 	profile->end_ns = MAX(profile->end_ns, batch->end_ns);
-	err = catalog__enter(profile->catalog, batch);
+	profile->node = catalog__label(profile->catalog, batch->node);
+err = catalog__enter(profile->catalog, batch);
 	if (!err && batch->profile)
 		err = overhead_sum__add(&profile->overhead, batch, profile->filter.rank);
 	for (size_t i = 0; !err && batch->profile && i < batch->profile->n_totals; i++)

@@ -72,6 +72,7 @@ struct profile {
 	enum profile_type type;
 	struct profile_filter filter;
 	struct catalog *catalog;
+const char *node; /* the label of the batch that is being read */
 
 	struct table rows;        /* of struct profile_row */
 	struct table sources;     /* of struct profile_source, by rank */

@@ -1,14 +1,23 @@
 #include "collector/analysis/table.h"
 
 #include <stdalign.h>
+#include <stdbool.h>
 #include <string.h>
 
-#include "common/hash.h"
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define FIRST_INDEX_SIZE 4
 
 struct table_entry {
-	UT_hash_handle hh;
-	uint32_t number;
+	uint32_t number, key_at;
 	alignas(uint64_t) char data[]; /* the value, then the key */
+};
+
+/* A search reads only the entry that it finds. */
+struct table_slot {
+	struct table_entry *entry;
+	uint32_t hash, key_bytes;
 };
 
 static struct table_entry *entry_of(const void *value)
@@ -16,43 +25,78 @@ static struct table_entry *entry_of(const void *value)
 	return (struct table_entry *)((const char *)value - offsetof(struct table_entry, data));
 }
 
+/* The key's slot, or the empty one in which it belongs. */
+static struct table_slot *search(const struct table *table, const void *key, size_t key_bytes, uint32_t hash)
+{
+	for (size_t at = hash;; at++) {
+		struct table_slot *slot = &table->index[at & (table->index_size - 1)];
+
+		if (!slot->entry || (slot->hash == hash && slot->key_bytes == key_bytes &&
+				     !memcmp(slot->entry->data + slot->entry->key_at, key, key_bytes)))
+			return slot;
+	}
+}
+
 void *table__find(const struct table *table, const void *key, size_t key_bytes)
 {
-	struct table_entry *entry;
+	struct table_entry *entry = NULL;
 
-	HASH_FIND(hh, table->index, key, key_bytes, entry);
+	if (table->index)
+		entry = search(table, key, key_bytes, (uint32_t)XXH3_64bits(key, key_bytes))->entry;
 	return entry ? entry->data : NULL;
+}
+
+static bool grow(struct table *table)
+{
+	size_t size = table->index_size ? 2 * table->index_size : FIRST_INDEX_SIZE;
+	struct table_slot *index = calloc(size, sizeof(*index));
+
+	if (!index)
+		return false;
+	for (size_t i = 0; i < table->index_size; i++) {
+		size_t at = table->index[i].hash & (size - 1);
+
+		if (!table->index[i].entry)
+			continue;
+		while (index[at].entry)
+			at = (at + 1) & (size - 1);
+		index[at] = table->index[i];
+	}
+	free(table->index);
+	table->index = index;
+	table->index_size = size;
+	return true;
 }
 
 void *table__get(struct table *table, const void *key, size_t key_bytes)
 {
 	size_t key_at = (table->value_bytes + sizeof(uint64_t) - 1) & ~(sizeof(uint64_t) - 1);
-	void *value = table__find(table, key, key_bytes);
+	uint32_t hash = (uint32_t)XXH3_64bits(key, key_bytes);
 	struct table_entry *entry;
+	struct table_slot *slot;
 
-	if (value)
-		return value;
-	entry = calloc(1, sizeof(*entry) + key_at + key_bytes + 1);
-	if (!entry || vector__push(&table->values, entry->data)) {
-		free(entry);
+	if (key_bytes > UINT32_MAX || (2 * table->values.count >= table->index_size && !grow(table)))
 		return NULL;
-	}
+	slot = search(table, key, key_bytes, hash);
+	if (slot->entry)
+		return slot->entry->data;
+	entry = arena__take(&table->entries, sizeof(*entry) + key_at + key_bytes + 1);
+	if (!entry || vector__push(&table->values, entry->data))
+		return NULL;
 	entry->number = (uint32_t)table->values.count - 1;
-	memcpy(entry->data + key_at, key, key_bytes);
-	HASH_ADD_KEYPTR(hh, table->index, entry->data + key_at, key_bytes, entry);
-	if (entry->hh.tbl)
-		return entry->data;
-	table->values.count--;
-	free(entry);
-	return NULL;
+	entry->key_at = (uint32_t)key_at;
+	memset(entry->data, 0, key_at);
+	*(char *)mempcpy(entry->data + key_at, key, key_bytes) = '\0';
+	*slot = (struct table_slot){ entry, hash, (uint32_t)key_bytes };
+	return entry->data;
 }
 
 void table__clear(struct table *table)
 {
-	HASH_CLEAR(hh, table->index);
-	vector__each(value, &table->values)
-		free(entry_of(*value));
+	free(table->index);
+	arena__clear(&table->entries);
 	vector__free(&table->values);
+	*table = (struct table){ .value_bytes = table->value_bytes };
 }
 
 void table__sort(struct table *table, int (*compare)(const void *, const void *))
@@ -63,7 +107,7 @@ void table__sort(struct table *table, int (*compare)(const void *, const void *)
 
 const void *table__key(const void *value)
 {
-	return entry_of(value)->hh.key;
+	return (const char *)value + entry_of(value)->key_at;
 }
 
 uint32_t table__number(const void *value)
