@@ -11,7 +11,7 @@
 #define GROUP_PLAIN_BYTES (16 << 20)
 
 struct group {
-	struct store_message messages[INGEST_MAX_MESSAGES];
+	struct store_input messages[INGEST_MAX_MESSAGES];
 	size_t count, plain_bytes;
 };
 
@@ -98,7 +98,7 @@ static int take_batches(const struct ingest *ingest, const struct ingest_message
 			err = decode(ingest, m, &batch);
 		if (!batch)
 			continue;
-		group.messages[group.count++] = (struct store_message){ batch, m->data, m->bytes };
+		group.messages[group.count++] = (struct store_input){ batch, m->data, m->bytes };
 		group.plain_bytes += message__plain_bytes(m->data, m->bytes);
 		if (group.plain_bytes >= GROUP_PLAIN_BYTES || group.count == INGEST_MAX_MESSAGES)
 			err = flush(ingest->store, &group, 0);

@@ -35,7 +35,7 @@ static int visit_id(struct sql_row *row, void *context)
 
 static int visit_window(struct sql_row *row, void *context)
 {
-	const struct visit *visit = context;
+	const struct batch_visit *visit = context;
 	const struct store_message message = { sql__unsigned(row, 0), sql__unsigned(row, 1),
 					       sql__unsigned(row, 2), sql__unsigned(row, 3) };
 

@@ -8,6 +8,7 @@ struct batch_visit {
 	struct store *store;
 	store_visitor visitor;
 	void *context;
+	const struct store_selection *selection; /* only store__each_batch() sets it */
 };
 
 /* A sql_visitor for a row that begins with a message. Its context is a struct batch_visit. */

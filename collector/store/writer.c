@@ -17,7 +17,7 @@
 /* A batch on its way in, with the rows that it belongs to. */
 struct addition {
 	struct store *store;
-	const struct store_message *message;
+	const struct store_input *message;
 	const Wire__Batch *batch;
 	const char *capture;
 	int64_t run, job;
@@ -240,7 +240,7 @@ const char *store__objection(const Wire__Batch *batch)
 					      : NULL;
 }
 
-int store__add_all(struct store *store, const struct store_message *messages, size_t count)
+int store__add_all(struct store *store, const struct store_input *messages, size_t count)
 {
 	bool alone = !store->engine->in_transaction(store);
 	struct addition *all = calloc(count + 1, sizeof(*all));
@@ -266,7 +266,7 @@ int store__add_all(struct store *store, const struct store_message *messages, si
 
 int store__add(struct store *store, const Wire__Batch *batch, const void *data, size_t bytes)
 {
-	int added = store__add_all(store, &(struct store_message){ batch, data, bytes }, 1);
+	int added = store__add_all(store, &(struct store_input){ batch, data, bytes }, 1);
 
 	return added ? MIN(added, 0) : -EEXIST;
 }

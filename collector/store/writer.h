@@ -13,7 +13,7 @@
  */
 int store__add(struct store *store, const Wire__Batch *batch, const void *data, size_t bytes);
 
-struct store_message {
+struct store_input {
 	const Wire__Batch *batch;
 	const void *data;
 	size_t bytes;
@@ -23,7 +23,7 @@ struct store_message {
  * Stores those that are not stored yet, and returns their number or -errno. As a transaction of its
  * own it does not wait for a writer's turn, so the collectors of a shared store add side by side.
  */
-int store__add_all(struct store *store, const struct store_message *messages, size_t count);
+int store__add_all(struct store *store, const struct store_input *messages, size_t count);
 /* Why the batch can never be stored, as a static text; or NULL. */
 const char *store__objection(const Wire__Batch *batch);
 
