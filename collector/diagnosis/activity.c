@@ -30,6 +30,8 @@ static const struct clue python_functions[] = {
 	{ "save_model", TRAIT_CHECKPOINT },
 	{ "save_state", TRAIT_CHECKPOINT },
 	{ "DataLoader", TRAIT_LOADER },
+	{ "<genexpr>", TRAIT_NAMELESS },
+	{ "comp>", TRAIT_NAMELESS },
 };
 
 /* The driver has no symbols, so its calls cannot be told apart. */
@@ -107,7 +109,8 @@ uint32_t traits__of_frame(const Wire__Batch *batch, const Wire__Frame *frame)
 		return strcmp(name, "[Python GC]") ? 0 : TRAIT_GC;
 	default:
 		return MATCH(name, native_functions) |
-		       MATCH(batch->strings[frame->library], libraries) | TRAIT_USER_SPACE;
+		       MATCH(batch->strings[frame->library], libraries) | TRAIT_USER_SPACE |
+		       (name[0] ? 0 : TRAIT_NAMELESS);
 	}
 }
 

@@ -18,6 +18,7 @@ enum trait {
 	TRAIT_AUTOGRAD_THREAD = 1 << 9,
 	TRAIT_AUTOGRAD_IDLE = 1 << 10, /* another thread has the backward pass, or none has */
 	TRAIT_FILE_WRITE = 1 << 11,
+	TRAIT_NAMELESS = 1 << 12, /* its time is best told as its caller's */
 };
 
 uint32_t traits__of_frame(const Wire__Batch *batch, const Wire__Frame *frame);

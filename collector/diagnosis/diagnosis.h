@@ -18,7 +18,7 @@ void diagnosis__clear(struct diagnosis *diagnosis); /* accepts all zeros */
 
 /* What is left zero has its default. */
 struct diagnosis_options {
-	uint64_t hang_after_ns; /* the shortest standstill that is a hang; 15 s */
+	uint64_t hang_after_ns; /* the shortest standstill that is a hang; 12 s */
 };
 
 /*

@@ -60,7 +60,7 @@ int stack_memo__path(struct stack_memo *memo, struct codebook *book, uint32_t st
 	for (size_t i = 0; i < frames->n_frames && path->depth < PATH_MAX_DEPTH; i++) {
 		uint32_t frame = frames->frames[i];
 
-		if (!(memo->frame_traits[frame] & wanted) || !memo->batch->frames[frame]->name)
+		if ((memo->frame_traits[frame] & (wanted | TRAIT_NAMELESS)) != wanted)
 			continue;
 		if (!memo->frame_lines[frame]) {
 			int line =

@@ -1,0 +1,204 @@
+/* exits.c - finds the rank whose death ended the job. Its peers soon fail too, and are victims. */
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "collector/diagnosis/inquiry.h"
+#include "collector/diagnosis/phrases.h"
+#include "common/clock.h"
+
+#define AT_ONCE_NS (500 * NS_PER_MS) /* nodes' clocks may differ by this much */
+#define ONE_FAILURE_NS (15 * NS_PER_S)
+#define GRACE_BEFORE_SIGKILL_NS (120 * NS_PER_S)
+#define WATCHDOG_NS (60 * NS_PER_S)
+#define SHELL_SIGNAL_BASE 128
+
+enum gravity {
+	CLEAN,
+	ASKED,
+	FAILED,
+	CRASHED
+};
+
+static enum gravity gravity_of(const struct rank_exit *exit)
+{
+	uint32_t signal = exit->killed ? exit->code : exit->code - SHELL_SIGNAL_BASE;
+
+	if (signal == SIGTERM || signal == SIGINT || signal == SIGHUP)
+		return ASKED;
+	return exit->killed ? CRASHED : exit->code ? FAILED : CLEAN;
+}
+
+static bool is_within(uint64_t a_ns, uint64_t b_ns, uint64_t distance_ns)
+{
+	return MAX(a_ns, b_ns) - MIN(a_ns, b_ns) <= distance_ns;
+}
+
+static const struct rank_exit *first_failure(const struct history *history)
+{
+	const struct rank_exit *first = NULL;
+
+	vector__each(exit, &history->exits)
+		if (gravity_of(exit) >= FAILED && (!first || exit->time_ns < first->time_ns))
+			first = exit;
+	return first;
+}
+
+/* A job that is told to stop may end in errors and SIGKILL. A rank stopped alone is a cause. */
+static bool was_cancelled(const struct inquiry *inquiry, const struct rank_exit *first)
+{
+	size_t asked = 0;
+
+	vector__each(exit, &inquiry->history->exits)
+		asked += gravity_of(exit) == ASKED && exit->time_ns <= first->time_ns &&
+			 first->time_ns - exit->time_ns <= GRACE_BEFORE_SIGKILL_NS;
+	return asked > 1 || (asked && first->killed && first->code == SIGKILL);
+}
+
+/* Until every node has told of that moment, one node's exits may be the start of a cancellation. */
+static bool all_have_reported(const struct inquiry *inquiry, uint64_t time_ns)
+{
+	for (size_t i = 0; i < inquiry->span->rank_count; i++) {
+		const struct rank *rank = inquiry->span->ranks[i];
+
+		if (!rank__has_exited(rank) && !history__is_silent(inquiry->history, rank) &&
+		    rank->heard_ns < time_ns + 4 * AT_ONCE_NS)
+			return false;
+	}
+	return true;
+}
+
+/* How the culprits are told from the rest of those that ended with the first. */
+struct test {
+	const struct rank_exit *first;
+	enum {
+		BY_CRASH,
+		BY_SEQUENCE,
+		BY_TIME
+	} way;
+	int64_t sequence;
+};
+
+static bool could_have_caused(const struct rank_exit *exit, const struct rank_exit *first)
+{
+	return is_within(exit->time_ns, first->time_ns, ONE_FAILURE_NS) &&
+	       (gravity_of(exit) == FAILED || exit->time_ns <= first->time_ns);
+}
+
+static bool passes(const struct test *test, const struct rank_exit *exit)
+{
+	bool at_once = is_within(exit->time_ns, test->first->time_ns, AT_ONCE_NS);
+
+	switch (test->way) {
+	case BY_CRASH:
+		return at_once && gravity_of(exit) == CRASHED;
+	case BY_SEQUENCE:
+		return could_have_caused(exit, test->first) && exit->sequence == test->sequence;
+	default:
+		return at_once && gravity_of(exit) >= FAILED;
+	}
+}
+
+/* Python takes a while to end, so a victim can exit first. But it had entered a later call. */
+static struct test choose_test(const struct history *history, const struct rank_exit *first)
+{
+	struct test test = { first, BY_CRASH, INT64_MAX };
+	int64_t highest = -1;
+
+	vector__each(exit, &history->exits) {
+		if (passes(&test, exit))
+			return test;
+		if (could_have_caused(exit, first) && exit->sequence >= 0) {
+			test.sequence = MIN(test.sequence, exit->sequence);
+			highest = MAX(highest, exit->sequence);
+		}
+	}
+	test.way = test.sequence < highest ? BY_SEQUENCE : BY_TIME;
+	return test;
+}
+
+static struct phrase manner(const struct rank_exit *exit, bool plural)
+{
+	const char *name = exit->code < NSIG ? sigabbrev_np((int)exit->code) : NULL;
+	struct phrase phrase;
+
+	if (exit->killed && name)
+		snprintf(phrase.text, sizeof(phrase.text), "%s killed by SIG%s",
+			 plural ? "were" : "was", name);
+	else if (exit->killed)
+		snprintf(phrase.text, sizeof(phrase.text), "%s killed by signal %u",
+			 plural ? "were" : "was", exit->code);
+	else
+		snprintf(phrase.text, sizeof(phrase.text), "exited with status %u", exit->code);
+	return phrase;
+}
+
+static void describe(const struct inquiry *inquiry, const struct test *test,
+		     const struct rank_exit *culprit, struct finding *finding)
+{
+	size_t followed = 0, running = 0;
+
+	vector__each(exit, &inquiry->history->exits) {
+		if (!passes(test, exit))
+			followed += gravity_of(exit) != CLEAN;
+		else
+			finding__add_rank(finding, exit->rank, exit->node);
+	}
+	for (size_t i = 0; i < inquiry->span->rank_count; i++)
+		running += !rank__has_exited(inquiry->span->ranks[i]);
+	finding__summarize(finding, "%s %s.", phrase__culprits(finding).text,
+			   manner(culprit, finding->ranks.count > 1).text);
+	finding__add_evidence(
+		finding, "%s",
+		test->way == BY_SEQUENCE
+			? "It ended without entering the collective that others failed in."
+			: "No other rank failed before it.");
+	if (followed || running)
+		finding__add_evidence(finding,
+				      "Of the other ranks, %zu failed or were stopped, and "
+				      "%zu are running.",
+				      followed, running);
+	if (culprit->killed && culprit->code == SIGKILL)
+		finding__add_evidence(finding,
+				      "SIGKILL often comes from the kernel when memory runs "
+				      "out; the node's log would say so.");
+}
+
+int inquiry__check_exits(struct inquiry *inquiry)
+{
+	const struct rank_exit *first = first_failure(inquiry->history), *culprit = NULL;
+	size_t count = 0, ranks = MAX(inquiry->span->rank_count, inquiry->history->world_size);
+	struct finding *finding;
+	struct test test;
+	bool is_shared;
+
+	if (!first || was_cancelled(inquiry, first) || !all_have_reported(inquiry, first->time_ns))
+		return 0;
+	test = choose_test(inquiry->history, first);
+	vector__each(exit, &inquiry->history->exits) {
+		if (passes(&test, exit)) {
+			culprit = culprit ?: exit;
+			count++;
+		}
+	}
+	is_shared = count > 1 && (2 * count > ranks || count == inquiry->span->rank_count);
+	if (!culprit || (is_shared && culprit->killed && culprit->code == SIGKILL))
+		return 0;
+	/* PyTorch's watchdog aborts the ranks that waited, not the one that they waited for. */
+	is_shared |= ranks > 1 && culprit->killed && culprit->code == SIGABRT &&
+		     culprit->progress_ns && culprit->time_ns > culprit->progress_ns + WATCHDOG_NS;
+	finding = inquiry__open(inquiry, FINDING_DEAD_RANK,
+				culprit->killed ? CAUSE_KILLED : CAUSE_EXITED);
+	if (!finding)
+		return -ENOMEM;
+	finding->start_ns = culprit->time_ns;
+	if (!is_shared) {
+		describe(inquiry, &test, culprit, finding);
+		return 0;
+	}
+	finding__summarize(finding, "The job failed, and nothing shows which rank began it.");
+	finding__add_evidence(finding, "%zu of %zu ranks %s at about the same time.", count, ranks,
+			      manner(culprit, count > 1).text);
+	return 0;
+}
