@@ -299,14 +299,14 @@ static int compare_ids(const void *left, const void *right)
 	return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
-static const uint64_t *find_id(const struct correlations *list, uint64_t id)
+const uint64_t *correlations__find(const struct correlations *list, uint64_t id)
 {
 	return list->count ? bsearch(&id, list->items, list->count, sizeof(id), compare_ids) : NULL;
 }
 
 bool correlations__has(const struct correlations *correlations, uint64_t correlation)
 {
-	return find_id(correlations, correlation);
+	return correlations__find(correlations, correlation);
 }
 
 uint64_t timeline_process__flow(const struct timeline_process *process, uint64_t correlation)
@@ -315,10 +315,10 @@ uint64_t timeline_process__flow(const struct timeline_process *process, uint64_t
 
 	if (process->largest_correlation <= LARGEST_KEPT_CORRELATION)
 		return process->flow_base + correlation;
-	found = find_id(&process->launched, correlation);
+	found = correlations__find(&process->launched, correlation);
 	if (found)
 		return process->flow_base + 1 + (uint64_t)(found - process->launched.items);
-	found = find_id(&process->executed, correlation);
+	found = correlations__find(&process->executed, correlation);
 	if (!found) /* no arrow has it */
 		return correlation;
 	return process->flow_base + 1 + process->launched.count +
@@ -339,7 +339,8 @@ static uint64_t join_launches(struct timeline_process *process)
 		process->unlaunched -= correlations__has(launched, *id);
 	vector__each(id, launched) {
 		process->unexecuted += !correlations__has(executed, *id);
-		process->repeated += id > launched->items && id[-1] == *id;
+		/* Kineto gives a runtime call and the driver call inside it one id. */
+		process->repeated += !process->imported && id > launched->items && id[-1] == *id;
 	}
 	vector__each(id, &process->optional)
 		process->unexecuted -= !correlations__has(executed, *id);

@@ -141,6 +141,8 @@ static inline uint64_t timeline__job_ns(const struct node_clock *clock, const Wi
 
 /* The correlation as an id that no other process uses and that a double holds exactly. */
 uint64_t timeline_process__flow(const struct timeline_process *process, uint64_t correlation);
+/* Of equal entries, always the same one; or NULL. */
+const uint64_t *correlations__find(const struct correlations *list, uint64_t id);
 bool correlations__has(const struct correlations *correlations, uint64_t correlation);
 
 #endif

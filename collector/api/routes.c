@@ -18,6 +18,7 @@ static const struct api_route routes[] = {
 	{ "GET", "/api/v1/devices", API_RIGHT_READ, api__devices },
 	{ "GET", "/api/v1/diff", API_RIGHT_READ, api__diff },
 	{ "GET", "/api/v1/trace", API_RIGHT_READ, api__coordinated_trace },
+	{ "GET", "/api/v1/trace/ranks", API_RIGHT_READ, api__coordinated_rank_traces },
 	{ "GET", "/api/v1/trace/summary", API_RIGHT_READ, api__trace_summary },
 	{ "GET", "/api/v1/stacks", API_RIGHT_READ, api__stacks },
 	{ "POST", "/api/v1/captures", API_RIGHT_CAPTURE, api__submit },

@@ -10,9 +10,11 @@
 #include "collector/cli/commands.h"
 #include "collector/cli/query.h"
 #include "collector/cli/trace.h"
+#include "collector/export/rank_stream.h"
 #include "common/log.h"
 
 #define PER_RANK_SUFFIX ".trace.json.gz"
+#define PERFETTO_SUFFIX ".pftrace"
 
 struct trace_options {
 	const char *path;
@@ -23,27 +25,52 @@ static const struct option_row trace_rows[] = {
 	{ "output", OPTION_STRING, offsetof(struct trace_options, path), "PATH", NULL,
 	  "The file to write, gzipped if it ends in .gz; - for standard output", .letter = 'o' },
 	{ "per-rank", OPTION_FLAG, offsetof(struct trace_options, per_rank),
-	  .help = "Write NAME_rankN" PER_RANK_SUFFIX "; PATH is NAME, or a directory" },
+	  .help = "Write NAME_rankN" PER_RANK_SUFFIX " or " PERFETTO_SUFFIX "; PATH is NAME, or a directory" },
 	{ 0 },
 };
+
+/* The rank's file that is being written. It gets its name once it is whole. */
+struct rank_files {
+	char prefix[PATH_MAX];
+	const char *suffix;
+	char path[PATH_MAX + 64], partial[PATH_MAX + 96];
+	FILE *file;
+	int err;
+};
+
+static bool is_perfetto(const struct trace_query *fields, const char *path)
+{
+	static const char *const suffixes[] = { PERFETTO_SUFFIX, PERFETTO_SUFFIX ".gz", ".perfetto-trace", ".perfetto-trace.gz" };
+
+	for (size_t i = 0; fields->format < 0 && i < ARRAY_SIZE(suffixes); i++)
+		if (query__path_ends_with(path, suffixes[i]))
+			return true;
+	return fields->format == TRACE_PERFETTO;
+}
+
+static void fill_query(struct query *query, struct trace_query fields, const char *path)
+{
+	fields.format = is_perfetto(&fields, path) ? TRACE_PERFETTO : TRACE_CHROME;
+	query__add(query, "job", fields.job);
+	query__add_fields(query, capture_query_rows, &fields);
+	query__add_fields(query, trace_format_rows, &fields);
+	query__add_fields(query, stack_view_rows, &fields.view);
+}
 
 int trace__save(struct client *client, const struct trace_query *fields, const char *path)
 {
 	struct query query = { 0 };
 	struct api_request request = { .path = "/api/v1/trace", .parameters = query.parameters };
 
-	query__add(&query, "job", fields->job);
+	fill_query(&query, *fields, path);
 	query__add(&query, "gzip", query__path_ends_with(path, ".gz") ? "true" : NULL);
-	query__add_fields(&query, capture_query_rows, fields);
-	query__add_fields(&query, trace_format_rows, fields);
-	query__add_fields(&query, stack_view_rows, &fields->view);
 	return client__save(client, &request, path);
 }
 
 /* What comes before "_rankN". A job's name is not trusted to be a file name. */
 static int make_prefix(const char *path, const char *job, char *prefix, size_t size)
 {
-	static const char *const suffixes[] = { ".gz", ".json", ".trace" };
+	static const char *const suffixes[] = { ".gz", ".json", ".trace", PERFETTO_SUFFIX };
 	bool has_slash = query__path_ends_with(path, "/");
 	struct stat status;
 
@@ -65,62 +92,70 @@ static int make_prefix(const char *path, const char *job, char *prefix, size_t s
 	return 0;
 }
 
-static int save_rank(struct client *client, const struct trace_query *fields, const char *prefix)
+static int cannot_write(struct rank_files *files)
 {
-	char path[PATH_MAX + 64];
-	int status;
-
-	snprintf(path, sizeof(path), "%s_rank%" PRId64 PER_RANK_SUFFIX, prefix,
-		 MAX(fields->rank, 0));
-	status = trace__save(client, fields, path);
-	if (!status)
-		puts(path);
-	return status;
+	files->err = errno ? -errno : -EIO;
+	log_error("cannot write %s: %s", files->path, strerror(-files->err));
+	return files->err;
 }
 
-static int save_listed(struct client *client, struct trace_query fields, const json_t *summary,
-		       const char *prefix)
+static int open_rank(int32_t rank, void *context)
 {
-	size_t i, unranked = 0;
-	json_t *process;
-	int status = 0;
+	struct rank_files *files = context;
 
-	/* By its id, in case a newer capture arrives meanwhile. */
-	fields.capture = json_string_value(json_object_get(summary, "capture"));
-	fields.rank = -1;
-	json_array_foreach(json_object_get(summary, "processes"), i, process) {
-		const json_t *rank = json_object_get(process, "rank");
+	snprintf(files->path, sizeof(files->path), "%s_rank%" PRId32 "%s", files->prefix, rank, files->suffix);
+	snprintf(files->partial, sizeof(files->partial), "%s.%d.partial", files->path, getpid());
+	files->file = fopen(files->partial, "wxe");
+	return files->file ? 0 : cannot_write(files);
+}
 
-		unranked += !json_is_integer(rank);
-		if (status || !json_is_integer(rank) || json_integer_value(rank) == fields.rank)
-			continue;
-		fields.rank = json_integer_value(rank);
-		status = save_rank(client, &fields, prefix);
+static int write_rank(const char *data, size_t count, void *context)
+{
+	struct rank_files *files = context;
+
+	return fwrite(data, 1, count, files->file) == count ? 0 : cannot_write(files);
+}
+
+static int close_rank(void *context)
+{
+	struct rank_files *files = context;
+
+	if (fclose(files->file) || rename(files->partial, files->path)) {
+		cannot_write(files);
+		unlink(files->partial);
+	} else {
+		puts(files->path);
 	}
-	if (fields.rank < 0) /* a job with no ranks is its own rank 0 */
-		return save_rank(client, &fields, prefix);
-	if (!status && unranked)
-		log_info("processes with no rank (%zu), such as a launcher, are only in the merged "
-			 "trace",
-			 unranked);
-	return status;
+	files->file = NULL;
+	return files->err;
 }
 
 int trace__save_per_rank(struct client *client, const struct trace_query *fields, const char *path)
 {
 	struct query query = { 0 };
-	struct api_request request = { .path = "/api/v1/trace/summary",
-				       .parameters = query.parameters };
-	char prefix[PATH_MAX];
-	json_t *summary = NULL;
-	int status;
+	struct api_request request = { .path = "/api/v1/trace/ranks", .parameters = query.parameters };
+	struct rank_files files = { .suffix = is_perfetto(fields, path) ? PERFETTO_SUFFIX : PER_RANK_SUFFIX };
+	int status = make_prefix(path, fields->job, files.prefix, sizeof(files.prefix));
+	FILE *stream;
 
-	query__add(&query, "job", fields->job);
-	query__add_fields(&query, capture_query_rows, fields);
-	status = client__json(client, &request, &summary)
-			 ?: make_prefix(path, fields->job, prefix, sizeof(prefix))
-				    ?: save_listed(client, *fields, summary, prefix);
-	json_decref(summary);
+	if (status)
+		return status;
+	stream = rank_stream__split((struct rank_stream_sink){ open_rank, write_rank, close_rank, &files });
+	if (!stream) {
+		log_error("cannot write the traces: %s", strerror(ENOMEM));
+		return EXIT_FAILURE;
+	}
+	fill_query(&query, *fields, path);
+	status = client__call(client, &request, stream);
+	if (fclose(stream) && !status) {
+		if (!files.err)
+			log_error("the collector's reply is cut short or of another release; try again");
+		status = EXIT_FAILURE;
+	}
+	if (files.file) {
+		(void)fclose(files.file);
+		unlink(files.partial);
+	}
 	return status;
 }
 

@@ -130,3 +130,8 @@ int api__coordinated_trace(struct api_call *call)
 {
 	return api__annotated_trace(call, annotate);
 }
+
+int api__coordinated_rank_traces(struct api_call *call)
+{
+	return api__annotated_rank_traces(call, annotate);
+}

@@ -10,5 +10,6 @@ int api__captures(struct api_call *call);
 int api__nodes(struct api_call *call);
 /* The trace, with the capture's request, warnings and missed targets in its metadata. */
 int api__coordinated_trace(struct api_call *call);
+int api__coordinated_rank_traces(struct api_call *call);
 
 #endif

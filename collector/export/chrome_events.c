@@ -1,302 +1,252 @@
-/* chrome_events.c - the events that are written as they are read, in any order. */
-#include <errno.h>
-#include <inttypes.h>
-#include <jansson.h>
-#include <string.h>
+#include "collector/export/chrome_events.h"
 
-#include "collector/export/chrome_writer.h"
+#include "common/clock.h"
+#include "common/macros.h"
 
-struct item {
-	const Wire__Event *event;
-	const struct timeline_thread *thread;
-	const struct stack *stack;
-	const char *name, *detail, *action;
-	uint64_t start_ns, end_ns;
+#define SHORT_STACK_FRAMES 16
+
+struct stack_frame_key {
+	const char *label;
+	uint64_t parent; /* 0 for a root */
 };
 
-static void open_slice(struct chrome_writer *writer, const struct item *item, const char *category,
-		       const char *name, struct track track)
+static void write_escaped(struct bytes *out, const char *text)
 {
-	chrome_writer__slice(writer, category, name, track, item->start_ns, item->end_ns,
-			     item->stack);
-	chrome_writer__text_arg(writer, "action", item->action);
-	if (item->event->weight > 0 && item->event->weight != 1)
-		fprintf(writer->out, ",\"weight\":%.6g", item->event->weight);
+	while (*text) {
+		size_t plain = 0;
+		char escape[8];
+
+		while ((unsigned char)text[plain] >= ' ' && text[plain] != '"' &&
+		       text[plain] != '\\' && text[plain] != 0x7f)
+			plain++;
+		bytes__add(out, text, plain);
+		text += plain;
+		if (!*text)
+			break;
+		snprintf(escape, sizeof(escape), "\\u%04x", (unsigned char)*text++);
+		bytes__text(out, escape);
+	}
 }
 
-static void write_shape(FILE *out, const char *name, size_t count, const uint32_t *sizes)
+void chrome__string(struct bytes *out, const char *text)
 {
-	if (count)
-		fprintf(out, ",\"%s\":[%u,%u,%u]", name, sizes[0], sizes[1], sizes[2]);
+	bytes__text(out, "\"");
+	write_escaped(out, text);
+	bytes__text(out, "\"");
 }
 
-static void write_gpu_args(FILE *out, const struct item *item)
+static void write_number(struct bytes *out, const char *before, uint64_t value)
 {
-	const Wire__Event *event = item->event;
-
-	if (event->correlation)
-		fprintf(out, ",\"correlation\":%" PRIu64 ",\"cupti correlation\":%" PRIu64,
-			timeline_process__flow(item->thread->process, event->correlation),
-			event->correlation);
-	write_shape(out, "grid", event->n_grid, event->grid);
-	write_shape(out, "block", event->n_block, event->block);
-	if (event->n_grid)
-		fprintf(out, ",\"shared memory\":%u", event->shared_bytes);
-	if (event->graph)
-		fprintf(out, ",\"graph id\":%u", event->graph);
+	bytes__text(out, before);
+	bytes__decimal(out, value);
 }
 
-/* Writes one end of an arrow, if the trace has the other. */
-static void write_flow(struct chrome_writer *writer, const struct item *item, struct track track,
-		       bool is_start)
+/* Microseconds with three decimals, without passing through a double. */
+static void write_time(struct bytes *out, const char *key, uint64_t ns, uint64_t from_ns)
 {
-	const struct timeline_process *process = item->thread->process;
-	uint64_t correlation = item->event->correlation;
+	uint64_t distance = ns < from_ns ? from_ns - ns : ns - from_ns;
+	char decimals[] = { '.', (char)('0' + distance / 100 % 10),
+			    (char)('0' + distance / 10 % 10), (char)('0' + distance % 10) };
 
-	if (!correlations__has(is_start ? &process->executed : &process->launched, correlation))
-		return;
-	chrome_writer__open(writer, is_start ? 's' : 'f', "ac2g", "ac2g", track, item->start_ns);
-	fprintf(writer->out, ",\"id\":%" PRIu64 "%s}", timeline_process__flow(process, correlation),
-		is_start ? "" : ",\"bp\":\"e\"");
+	bytes__text(out, key);
+	write_number(out, ns < from_ns ? "-" : "", distance / NS_PER_US);
+	bytes__add(out, decimals, sizeof(decimals));
 }
 
-static void write_launch(struct chrome_writer *writer, const struct item *item)
+static void write_head(struct trace_file *file, char phase, const char *category, const char *name,
+		       const struct trace_track *track, uint64_t time_ns)
 {
-	struct track track = chrome_writer__track(writer, item->thread, TRACK_CALLS, 0);
+	struct chrome_state *state = file->state;
+	struct bytes *out = &file->bytes;
 
-	open_slice(writer, item, strncmp(item->name, "cuda", 4) ? "cuda_driver" : "cuda_runtime",
-		   item->name, track);
-	write_gpu_args(writer->out, item);
-	/* Not "stream": Kineto's readers take an event with that to be device work. */
-	fprintf(writer->out, ",\"stream handle\":%" PRIu64, item->event->stream);
-	if (item->event->bytes)
-		fprintf(writer->out, ",\"bytes\":%" PRIu64, item->event->bytes);
-	chrome_writer__end_slice(writer);
-	write_flow(writer, item, track, true);
+	bytes__text(out, state->any_event ? ",\n{\"ph\":\"" : "\n{\"ph\":\"");
+	state->any_event = true;
+	bytes__add(out, &phase, 1);
+	bytes__text(out, "\",");
+	if (category) {
+		bytes__text(out, "\"cat\":");
+		chrome__string(out, category);
+		bytes__text(out, ",");
+	}
+	bytes__text(out, "\"name\":");
+	chrome__string(out, name);
+	write_number(out, ",\"pid\":", track->pid);
+	write_number(out, ",\"tid\":", track->tid);
+	write_time(out, ",\"ts\":", time_ns, state->base_ns);
 }
 
-/* Not "cuda_driver": the library reports the launch of a copy as that, inside this slice. */
-static void write_sync(struct chrome_writer *writer, const struct item *item)
+static void describe(struct trace_file *file, const struct trace_track *track, const char *what,
+		     const char *key, const char *text)
 {
-	open_slice(writer, item, "blocking_call", item->name,
-		   chrome_writer__track(writer, item->thread, TRACK_CALLS, 0));
-	if (item->event->bytes)
-		fprintf(writer->out, ",\"bytes\":%" PRIu64, item->event->bytes);
-	chrome_writer__end_slice(writer);
-}
-
-static void write_collective(struct chrome_writer *writer, const struct item *item)
-{
-	const struct timeline_collective call = { item->name, item->detail, item->event->number,
-						  item->event->bytes };
-
-	open_slice(writer, item, "collective", item->name,
-		   chrome_writer__track(writer, item->thread, TRACK_CALLS, 0));
-	chrome_writer__collective_args(writer, &call, 0);
-	chrome_writer__end_slice(writer);
-}
-
-static void write_transfer_args(struct chrome_writer *writer, const struct item *kernel)
-{
-	const Wire__Event *event = kernel->event;
-	const struct timeline_collective *transfer =
-		table__find(&kernel->thread->process->transfers, &event->correlation,
-			    sizeof(event->correlation));
-
-	if (transfer && event->kind == WIRE__KIND__KIND_KERNEL)
-		chrome_writer__collective_args(writer, transfer, event->duration_ns);
-}
-
-static void write_device_work(struct chrome_writer *writer, const struct item *item,
-			      const char *category)
-{
-	const Wire__Event *event = item->event;
-	struct track track = chrome_writer__stream(
-		writer, timeline__device(writer->timeline, item->thread->process, event->device),
-		event->stream);
-
-	open_slice(writer, item, category, item->name, track);
-	fprintf(writer->out, ",\"device\":%u,\"context\":%u,\"stream\":%" PRIu64, event->device,
-		event->context, event->stream);
-	write_gpu_args(writer->out, item);
-	write_transfer_args(writer, item);
-	if (event->kind == WIRE__KIND__KIND_KERNEL)
-		fprintf(writer->out, ",\"registers per thread\":%u", event->registers);
+	write_head(file, 'M', NULL, what, track, file->timeline->base_ns);
+	bytes__text(&file->bytes, ",\"args\":{");
+	chrome__string(&file->bytes, key);
+	bytes__text(&file->bytes, ":");
+	if (text)
+		chrome__string(&file->bytes, text);
 	else
-		fprintf(writer->out, ",\"bytes\":%" PRIu64, event->bytes);
-	if (event->kind != WIRE__KIND__KIND_KERNEL && event->duration_ns)
-		fprintf(writer->out, ",\"memory bandwidth (GB/s)\":%.6g",
-			(double)event->bytes / (double)event->duration_ns);
-	chrome_writer__end_slice(writer);
-	write_flow(writer, item, track, false);
+		bytes__decimal(&file->bytes, track->order % INT32_MAX);
+	bytes__text(&file->bytes, "}}");
 }
 
-static void open_on_device(struct chrome_writer *writer, const struct item *item,
-			   const char *category, uint64_t stream)
+void chrome__process(struct trace_file *file, const struct trace_track *process, const char *label)
 {
-	const struct timeline_device *device =
-		timeline__device(writer->timeline, item->thread->process, item->event->device);
-
-	open_slice(writer, item, category, item->name,
-		   chrome_writer__stream(writer, device, stream));
-	fprintf(writer->out, ",\"device\":%u,\"context\":%u", item->event->device,
-		item->event->context);
+	describe(file, process, "process_name", "name", process->name);
+	describe(file, process, "process_labels", "labels", label);
+	describe(file, process, "process_sort_index", "sort_index", NULL);
 }
 
-/* Waits for an event or a whole context have no stream, which Kineto writes as -1. */
-static void write_device_sync(struct chrome_writer *writer, const struct item *item)
+void chrome__track(struct trace_file *file, const struct trace_track *track)
 {
-	uint64_t stream = item->event->stream;
-	bool has_stream = stream < STREAM_SYNC_OFFSET;
-
-	open_on_device(writer, item, "cuda_sync",
-		       has_stream ? stream + STREAM_SYNC_OFFSET : STREAM_DEVICE_SYNCS);
-	chrome_writer__text_arg(writer, "cuda_sync_kind", item->name);
-	fprintf(writer->out, ",\"stream\":%" PRId64, has_stream ? (int64_t)stream : -1);
-	chrome_writer__end_slice(writer);
+	describe(file, track, "thread_name", "name", track->name);
+	describe(file, track, "thread_sort_index", "sort_index", NULL);
 }
 
-static void write_allocation(struct chrome_writer *writer, const struct item *item)
+/* The id in `stackFrames` of the stack's leaf. */
+static uint64_t number_stack(struct trace_file *file, const struct stack *stack)
 {
-	open_on_device(writer, item, "gpu_memory", STREAM_MEMORY);
-	fprintf(writer->out, ",\"bytes\":%" PRIu64 ",\"address\":\"0x%" PRIx64 "\"",
-		item->event->bytes, (uint64_t)item->event->number);
-	chrome_writer__end_slice(writer);
-}
+	struct chrome_state *state = file->state;
+	uintptr_t identity = (uintptr_t)stack;
+	uint64_t *id = table__get(&state->stacks, &identity, sizeof(identity));
 
-/* The detail is {"cat": ..., "args": {...}}. The workload wrote it, so it is parsed, not pasted. */
-static void write_operator(struct chrome_writer *writer, const struct item *item)
-{
-	struct track track = chrome_writer__track(writer, item->thread, TRACK_CALLS, 0);
-	json_t *detail = json_loads(item->detail, 0, NULL), *value;
-	const char *category = json_string_value(json_object_get(detail, "cat")), *key;
+	if (id && *id)
+		return *id;
+	for (size_t i = 0; id && i < stack->depth; i++) {
+		struct stack_frame_key key = { stack->frames[i]->label, *id };
+		void *node = table__get(&state->stack_frames, &key, sizeof(key));
 
-	if (category && !strcmp(category, "cpu_instant_event")) {
-		chrome_writer__open(writer, 'i', category, item->name, track, item->start_ns);
-		fprintf(writer->out, ",\"s\":\"t\",\"args\":{\"thread\":%u", item->thread->tid);
-	} else {
-		open_slice(writer, item, category ?: "cpu_op", item->name, track);
+		if (node)
+			*id = table__number(node) + 1;
+		else
+			id = NULL;
 	}
-	json_object_foreach(json_object_get(detail, "args"), key, value) {
-		fputc(',', writer->out);
-		chrome_writer__string(writer, key);
-		fputc(':', writer->out);
-		json_dumpf(value, writer->out, JSON_COMPACT | JSON_ENCODE_ANY);
+	file->bytes.failed |= !id;
+	return id ? *id : 0;
+}
+
+/* Whole stacks on every event would multiply the file's size, and not every viewer reads `sf`. */
+static void write_short_stack(struct bytes *out, const struct stack *stack)
+{
+	bool python_only = stack__python_leaf(stack);
+	const char *labels[SHORT_STACK_FRAMES];
+	size_t count = 0;
+
+	for (size_t i = stack->depth; i-- && count < SHORT_STACK_FRAMES;)
+		if (!python_only || stack->frames[i]->kind == WIRE__FRAME_KIND__FRAME_PYTHON ||
+		    stack->frames[i]->kind == WIRE__FRAME_KIND__FRAME_MARK)
+			labels[count++] = stack->frames[i]->label;
+	bytes__text(out, "\"");
+	while (count--) {
+		write_escaped(out, labels[count]);
+		bytes__text(out, count ? ";" : "\"");
 	}
-	if (!json_is_object(detail))
-		chrome_writer__text_arg(writer, "detail", item->detail);
-	chrome_writer__end_slice(writer);
-	json_decref(detail);
 }
 
-static void write_plain(struct chrome_writer *writer, const struct item *item, enum track_kind kind,
-			uint32_t lane, const char *category, const char *name)
+void chrome__open(struct trace_file *file, const struct trace_event *event)
 {
-	open_slice(writer, item, category, name,
-		   chrome_writer__track(writer, item->thread, kind, lane));
-	chrome_writer__end_slice(writer);
-}
+	struct chrome_state *state = file->state;
+	struct bytes *out = &file->bytes;
 
-/* A counter is known by its name, which therefore says whose index the number is. */
-static void write_device_state(struct chrome_writer *writer, const struct item *item)
-{
-	struct track track = { .pid = item->thread->process->trace_pid };
-	bool is_gauge = item->event->kind == WIRE__KIND__KIND_GAUGE;
-	char *name;
-
-	if (asprintf(&name, "NVML GPU %u %s", item->event->device, item->name) < 0) {
-		writer->err = -ENOMEM;
-		return;
+	write_head(file, event->phase, event->category, event->name, event->track, event->start_ns);
+	if (event->phase == 'X')
+		write_time(out, ",\"dur\":", event->end_ns, event->start_ns);
+	if (event->phase == 'i')
+		bytes__text(out, event->track->tid ? ",\"s\":\"t\"" : ",\"s\":\"p\"");
+	if (event->id)
+		write_number(out, ",\"id\":", event->id);
+	if (event->binds_enclosing)
+		bytes__text(out, ",\"bp\":\"e\"");
+	if (event->stack) {
+		write_number(out, ",\"sf\":\"", number_stack(file, event->stack));
+		bytes__text(out, "\"");
 	}
-	chrome_writer__open(writer, is_gauge ? 'C' : 'i', "nvml", name, track, item->start_ns);
-	fprintf(writer->out, "%s\":%" PRId64 "}}",
-		is_gauge ? ",\"args\":{\"value" : ",\"s\":\"p\",\"args\":{\"xid",
-		item->event->number);
-	free(name);
+	state->any_argument = false;
 }
 
-static void write_item(struct chrome_writer *writer, const struct item *item)
+static void write_key(struct trace_file *file, const char *key)
 {
-	switch (item->event->kind) {
-	case WIRE__KIND__KIND_GAUGE:
-	case WIRE__KIND__KIND_XID:
-		write_device_state(writer, item);
+	struct chrome_state *state = file->state;
+
+	bytes__text(&file->bytes, state->any_argument ? "," : ",\"args\":{");
+	state->any_argument = true;
+	chrome__string(&file->bytes, key);
+	bytes__text(&file->bytes, ":");
+}
+
+void chrome__argument(struct trace_file *file, UNUSED const struct trace_event *event,
+		      const char *key, struct trace_value value)
+{
+	struct bytes *out = &file->bytes;
+	char real[32];
+
+	write_key(file, key);
+	switch (value.type) {
+	case VALUE_SIGNED:
+		write_number(out, value.integer < 0 ? "-" : "",
+			     value.integer < 0 ? -value.natural : value.natural);
 		break;
-	case WIRE__KIND__KIND_BLOCKED:
-		write_plain(writer, item, TRACK_WAITS, 0, "wait", "blocked");
+	case VALUE_UNSIGNED:
+		bytes__decimal(out, value.natural);
 		break;
-	case WIRE__KIND__KIND_RUNNABLE:
-		write_plain(writer, item, TRACK_WAITS, 0, "wait", "runnable");
+	case VALUE_REAL:
+		snprintf(real, sizeof(real), "%.6g", value.real);
+		bytes__text(out, real);
 		break;
-	case WIRE__KIND__KIND_THREAD:
-		write_plain(writer, item, TRACK_WAITS, 0, "thread_state", item->name);
+	case VALUE_TEXT:
+		chrome__string(out, value.text);
 		break;
-	case WIRE__KIND__KIND_PAUSE:
-		write_plain(writer, item, TRACK_CAPTURE, 0, "capture", "paused");
-		break;
-	case WIRE__KIND__KIND_GPU_WINDOW:
-		write_plain(writer, item, TRACK_CAPTURE, 1, "capture",
-			    item->event->number == WIRE__GPU_DETAIL__GPU_DETAIL_DEVICE
-				    ? "launches and device traced"
-				    : "launches traced");
-		break;
-	case WIRE__KIND__KIND_SYNC:
-		write_sync(writer, item);
-		break;
-	case WIRE__KIND__KIND_LAUNCH:
-		write_launch(writer, item);
-		break;
-	case WIRE__KIND__KIND_KERNEL:
-		write_device_work(writer, item, "kernel");
-		break;
-	case WIRE__KIND__KIND_COPY:
-		write_device_work(writer, item, "gpu_memcpy");
-		break;
-	case WIRE__KIND__KIND_MEMSET:
-		write_device_work(writer, item, "gpu_memset");
-		break;
-	case WIRE__KIND__KIND_COLLECTIVE:
-		write_collective(writer, item);
-		break;
-	case WIRE__KIND__KIND_DEVICE_SYNC:
-		write_device_sync(writer, item);
-		break;
-	case WIRE__KIND__KIND_ALLOCATION:
-		write_allocation(writer, item);
-		break;
-	case WIRE__KIND__KIND_OPERATOR:
-		write_operator(writer, item);
-		break;
-	default: /* the timeline has the rest */
+	case VALUE_JSON:
+		bytes__add(out, value.json.at, value.json.length);
 		break;
 	}
 }
 
-int chrome_writer__chunk(const Wire__Batch *batch, void *context)
+void chrome__close(struct trace_file *file, const struct trace_event *event)
 {
-	struct chrome_writer *writer = context;
-	struct catalog *catalog = &writer->timeline->catalog;
+	const struct chrome_state *state = file->state;
+	struct bytes *out = &file->bytes;
 
-	if (catalog__enter(catalog, batch))
-		return -ENOMEM;
-	for (size_t i = 0; i < batch->timeline->n_events && !writer->err; i++) {
-		const Wire__Event *event = batch->timeline->events[i];
-		struct item item = {
-			.event = event,
-			.thread = timeline__thread(writer->timeline, batch, event->thread),
-			.name = batch->strings[event->name],
-			.detail = batch->strings[event->detail],
-			.action = batch->strings[event->action],
-			.start_ns = timeline__start_ns(batch, event),
-			.end_ns = timeline__end_ns(batch, event),
-		};
-
-		if (!item.thread)
-			continue;
-		item.stack = catalog__stack(catalog, event->stack);
-		if (!item.stack)
-			return -ENOMEM;
-		write_item(writer, &item);
+	if (event->stack) {
+		write_key(file, "stack");
+		write_short_stack(out, event->stack);
 	}
-	return writer->err;
+	bytes__text(out, state->any_argument ? "}}" : "}");
+	for (size_t i = 0; i < event->flow_count; i++) {
+		const struct trace_flow *flow = &event->flows[i];
+
+		write_head(file, flow->phase, flow->category, flow->name, event->track,
+			   event->start_ns);
+		write_number(out, ",\"id\":", flow->id);
+		bytes__text(out, flow->phase == 's' ? "}" : ",\"bp\":\"e\"}");
+	}
+}
+
+void chrome__end(struct trace_file *file)
+{
+	struct chrome_state *state = file->state;
+	struct bytes *out = &file->bytes;
+
+	write_head(file, 'i', NULL, "Record Window End", &(struct trace_track){ 0 },
+		   file->timeline->end_ns);
+	bytes__text(out, ",\"s\":\"g\"}\n],\n\"stackFrames\": {");
+	vector__each(node, &state->stack_frames.values) {
+		const struct stack_frame_key *key = table__key(*node);
+		uint32_t id = table__number(*node) + 1;
+
+		write_number(out, id > 1 ? ",\n\"" : "\n\"", id);
+		bytes__text(out, "\":{\"name\":");
+		chrome__string(out, key->label);
+		if (key->parent)
+			write_number(out, ",\"parent\":\"", key->parent);
+		bytes__text(out, key->parent ? "\"}" : "}");
+	}
+	bytes__text(out, "\n}\n}\n");
+}
+
+void chrome__clear(struct trace_file *file)
+{
+	struct chrome_state *state = file->state;
+
+	table__clear(&state->stack_frames);
+	table__clear(&state->stacks);
 }

@@ -4,16 +4,17 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "collector/export/chrome.h"
 #include "collector/export/gzip.h"
 #include "collector/export/profile_routes.h"
+#include "collector/export/rank_stream.h"
 #include "collector/export/thread_dump.h"
+#include "collector/export/trace_format.h"
 #include "collector/export/trace_summary.h"
 
 #define FIELD(name) offsetof(struct trace_query, name)
 #define MAX_NOTES_PER_LIST 10
 
-static const char *const trace_formats[] = { "chrome", NULL };
+static const char *const trace_formats[] = { [TRACE_CHROME] = "chrome", [TRACE_PERFETTO] = "perfetto", NULL };
 static const char *const dump_formats[] = { "text", "json", NULL };
 
 const struct option_row capture_query_rows[] = {
@@ -24,8 +25,9 @@ const struct option_row capture_query_rows[] = {
 };
 
 const struct option_row trace_format_rows[] = {
-	{ "format", OPTION_CHOICE, FIELD(format), NULL, "chrome", "The trace's format",
+	{ "format", OPTION_CHOICE, FIELD(format), NULL, NULL, "Chrome's JSON, or for large jobs Perfetto's protobuf, which a .pftrace PATH implies",
 	  .choices = trace_formats },
+	{ "own-clocks", OPTION_FLAG, FIELD(own_clocks), .help = "Leave each node's times by its own clock" },
 	{ 0 },
 };
 
@@ -49,6 +51,10 @@ struct target {
 	struct trace_query query;
 	struct store_job job;
 	struct store_selection selection;
+	struct store_losses losses;
+	struct timeline timeline;
+	json_t *summary;
+	trace_annotator annotate; /* or NULL */
 };
 
 static int find_capture(struct api_call *call, struct target *target, bool dump)
@@ -77,7 +83,15 @@ static int find_capture(struct api_call *call, struct target *target, bool dump)
 			 job->name, wanted, latest->id);
 }
 
-/* The caller clears target->job. */
+static void clear_target(struct target *target)
+{
+	json_decref(target->summary);
+	timeline__clear(&target->timeline);
+	store_losses__clear(&target->losses);
+	store_job__clear(&target->job);
+}
+
+/* The caller clears the target. */
 static int find_target(struct api_call *call, const struct option_row *format_rows,
 		       struct target *target)
 {
@@ -97,24 +111,28 @@ static int find_target(struct api_call *call, const struct option_row *format_ro
 	return err ?: find_capture(call, target, format_rows == dump_format_rows) ?: api__check_rank(call, &target->job, query->rank);
 }
 
-static int summarise(struct api_call *call, struct target *target, struct timeline *timeline,
-		     json_t **out)
+static int summarise(struct api_call *call, const struct target *target,
+		     const struct timeline *timeline, json_t **out)
 {
-	struct store_losses losses = { 0 };
-	int err = timeline__load(call->store, &target->selection, target->query.rank,
-				 target->query.view, timeline);
+	*out = trace_summary__build(timeline, &target->job, &target->losses);
+	if (!*out)
+		return -ENOMEM;
+	return target->annotate ? target->annotate(call, &target->selection, *out) : 0;
+}
 
-	if (!err && target->query.rank >= 0 && !timeline->processes.values.count)
+static int load(struct api_call *call, struct target *target, trace_annotator annotate)
+{
+	const struct trace_query *query = &target->query;
+	const struct timeline_options options = { .rank = query->rank, .view = query->view, .unaligned = query->own_clocks };
+	int err = timeline__load_with(call->store, &target->selection, &options, &target->timeline);
+
+	if (!err && query->rank >= 0 && !target->timeline.processes.values.count)
 		return api__fail(call, API_NOT_FOUND,
 				 "capture '%s' has no events of rank %" PRId64 "; leave out --rank",
-				 target->selection.capture, target->query.rank);
-	err = err ?: store__losses(call->store, &target->selection, &losses);
-	if (!err) {
-		*out = trace_summary__build(timeline, &target->job, &losses);
-		err = *out ? 0 : -ENOMEM;
-	}
-	store_losses__clear(&losses);
-	return err;
+				 target->selection.capture, query->rank);
+	target->annotate = annotate;
+	err = err ?: store__losses(call->store, &target->selection, &target->losses);
+	return err ?: summarise(call, target, &target->timeline, &target->summary);
 }
 
 static void note_list(struct api_call *call, const json_t *summary, const char *name)
@@ -138,54 +156,115 @@ static void note_list(struct api_call *call, const json_t *summary, const char *
 		api__note(call, "%zu more are under lockstep.%s in the trace", more, name);
 }
 
-static int write_trace(struct api_call *call, bool gzip, struct timeline *timeline, json_t *summary)
+static int note(struct api_call *call, const struct target *target)
 {
-	FILE *out = gzip ? gzip__open(call->out) : call->out;
+	const json_t *clocks = json_object_get(target->summary, "clocks");
+
+	note_list(call, target->summary, "warnings");
+	note_list(call, target->summary, "broken_invariants");
+	if (json_is_null(json_object_get(clocks, "uncertainty_ns")) && !target->query.own_clocks && target->query.rank < 0)
+		api__note(call, "no all-reduce kernel or time service ties all the nodes' clocks together, "
+				"so times on different nodes may not compare");
+	return api__note_losses(call, &target->selection);
+}
+
+static const struct trace_format *format_of(const struct target *target)
+{
+	return target->query.format == TRACE_PERFETTO ? &perfetto_format : &chrome_format;
+}
+
+static int write_trace(struct api_call *call, const struct target *target, struct timeline *timeline,
+		       json_t *summary, FILE *file)
+{
+	FILE *out = target->query.gzip ? gzip__open(file) : file;
+	bool one_rank = timeline->rank >= 0 || file != call->out;
 	int err;
 
 	if (!out)
 		return -ENOMEM;
-	if (gzip)
-		call->content_type = "application/gzip";
-	err = chrome__write(call->store, timeline, summary, out);
-	if (gzip)
+	err = trace_format__write(format_of(target), call->store, timeline, summary, one_rank, out);
+	if (out != file)
 		(void)fclose(out); /* a failure shows on call->out, which the caller checks */
 	return err;
 }
 
 int api__annotated_trace(struct api_call *call, trace_annotator annotate)
 {
-	struct timeline timeline = { 0 };
-	json_t *summary = NULL;
 	struct target target;
-	int err = find_target(call, trace_format_rows, &target)
-			  ?: summarise(call, &target, &timeline, &summary);
+	int err = find_target(call, trace_format_rows, &target) ?: load(call, &target, annotate);
 
-	if (!err && annotate)
-		err = annotate(call, &target.selection, summary);
+	err = err ?: note(call, &target);
 	if (!err) {
-		note_list(call, summary, "warnings");
-		note_list(call, summary, "broken_invariants");
-		err = api__note_losses(call, &target.selection)
-			      ?: write_trace(call, target.query.gzip, &timeline, summary);
+		call->content_type = target.query.gzip ? "application/gzip" : format_of(&target)->content_type;
+		err = write_trace(call, &target, &target.timeline, target.summary, call->out);
 	}
+	clear_target(&target);
+	return err;
+}
+
+/* A negative rank stands for all processes, which are then written as rank 0. */
+static int write_rank(struct api_call *call, const struct target *target, int32_t rank)
+{
+	const struct timeline_options options = { .rank = rank, .view = target->query.view, .whole = &target->timeline };
+	struct timeline timeline;
+	json_t *summary = NULL;
+	FILE *file = NULL;
+	int err = timeline__load_with(call->store, &target->selection, &options, &timeline);
+
+	err = err ?: summarise(call, target, &timeline, &summary);
+	if (!err) {
+		file = rank_stream__open_file(call->out, MAX(rank, 0));
+		err = file ? write_trace(call, target, &timeline, summary, file) : -ENOMEM;
+	}
+	if (file && err) /* so that the reader does not take the file for whole */
+		fputs("failed\n", call->out);
+	if (file)
+		(void)fclose(file);
 	json_decref(summary);
 	timeline__clear(&timeline);
-	store_job__clear(&target.job);
+	return err;
+}
+
+static int write_ranks(struct api_call *call, const struct target *target)
+{
+	const struct table *processes = &target->timeline.processes;
+	int32_t previous = -1;
+	size_t unranked = 0;
+	int err = 0;
+
+	table__each(struct timeline_process, process, processes)
+		unranked += process->rank < 0;
+	if (unranked && unranked < processes->values.count)
+		api__note(call, "processes with no rank (%zu), such as a launcher, are only in the merged trace", unranked);
+	call->content_type = "application/octet-stream";
+	rank_stream__begin(call->out);
+	table__each(struct timeline_process, process, processes) {
+		if (err || ferror(call->out) || process->rank <= previous)
+			continue;
+		previous = process->rank;
+		err = write_rank(call, target, process->rank);
+	}
+	return unranked == processes->values.count ? write_rank(call, target, -1) : err;
+}
+
+int api__annotated_rank_traces(struct api_call *call, trace_annotator annotate)
+{
+	struct target target;
+	int err = find_target(call, trace_format_rows, &target) ?: load(call, &target, annotate);
+
+	target.query.gzip |= target.query.format != TRACE_PERFETTO;
+	err = err ?: note(call, &target) ?: write_ranks(call, &target);
+	clear_target(&target);
 	return err;
 }
 
 int api__trace_summary(struct api_call *call)
 {
-	struct timeline timeline = { 0 };
-	json_t *summary = NULL;
 	struct target target;
-	int err = find_target(call, NULL, &target) ?: summarise(call, &target, &timeline, &summary);
+	int err = find_target(call, NULL, &target) ?: load(call, &target, NULL);
 
-	if (!err)
-		err = api__reply_json(call, summary);
-	timeline__clear(&timeline);
-	store_job__clear(&target.job);
+	err = err ?: api__reply_json(call, json_incref(target.summary));
+	clear_target(&target);
 	return err;
 }
 
@@ -217,6 +296,6 @@ int api__stacks(struct api_call *call)
 					   target.query.view, &dump);
 	err = err ?: api__note_losses(call, &target.selection) ?: write_dump(call, &target, &dump);
 	thread_dump__clear(&dump);
-	store_job__clear(&target.job);
+	clear_target(&target);
 	return err;
 }

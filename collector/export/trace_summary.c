@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "collector/export/trace_clocks.h"
 #include "collector/export/wording.h"
 #include "common/losses.h"
 #include "common/macros.h"
@@ -162,6 +163,7 @@ json_t *trace_summary__build(const struct timeline *timeline, const struct store
 	vector__each(warning, &timeline->warnings.values)
 		failed |= json_array_append_new(json_object_get(summary, "warnings"),
 						json_string(table__key(*warning)));
+	failed |= trace_clocks__describe(timeline, summary);
 	vector__each(loss, &losses->counters)
 		failed |= add_loss(summary, loss);
 	vector__each(gap, &losses->gaps)
