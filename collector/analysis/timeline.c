@@ -69,7 +69,7 @@ get_process(struct timeline *timeline, const struct node_clock *clock, const Wir
 	process->transfers.value_bytes = sizeof(struct timeline_collective);
 	process->metadata.value_bytes = process->properties.value_bytes = sizeof(const char *);
 	process->members.value_bytes = sizeof(const char *);
-	return process->name ? process : NULL;
+	return process->name && set_pod(&timeline->catalog, process, wire) ? process : NULL;
 }
 
 static struct timeline_thread *get_thread(struct timeline *timeline,

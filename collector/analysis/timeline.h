@@ -25,6 +25,7 @@ struct timeline_collective {
 
 struct timeline_process {
 	const char *node, *name;
+	const char *pod_namespace, *pod, *container; /* "" outside Kubernetes */
 	uint32_t pid, world_size;
 	int32_t rank;
 	bool helper;

@@ -25,7 +25,8 @@ static const struct option_row trace_rows[] = {
 	{ "output", OPTION_STRING, offsetof(struct trace_options, path), "PATH", NULL,
 	  "The file to write, gzipped if it ends in .gz; - for standard output", .letter = 'o' },
 	{ "per-rank", OPTION_FLAG, offsetof(struct trace_options, per_rank),
-	  .help = "Write NAME_rankN" PER_RANK_SUFFIX " or " PERFETTO_SUFFIX "; PATH is NAME, or a directory" },
+	  .help = "Write NAME_rankN" PER_RANK_SUFFIX " or " PERFETTO_SUFFIX
+		  "; PATH is NAME, or a directory" },
 	{ 0 },
 };
 
@@ -40,7 +41,8 @@ struct rank_files {
 
 static bool is_perfetto(const struct trace_query *fields, const char *path)
 {
-	static const char *const suffixes[] = { PERFETTO_SUFFIX, PERFETTO_SUFFIX ".gz", ".perfetto-trace", ".perfetto-trace.gz" };
+	static const char *const suffixes[] = { PERFETTO_SUFFIX, PERFETTO_SUFFIX ".gz",
+						".perfetto-trace", ".perfetto-trace.gz" };
 
 	for (size_t i = 0; fields->format < 0 && i < ARRAY_SIZE(suffixes); i++)
 		if (query__path_ends_with(path, suffixes[i]))
@@ -103,7 +105,8 @@ static int open_rank(int32_t rank, void *context)
 {
 	struct rank_files *files = context;
 
-	snprintf(files->path, sizeof(files->path), "%s_rank%" PRId32 "%s", files->prefix, rank, files->suffix);
+	snprintf(files->path, sizeof(files->path), "%s_rank%" PRId32 "%s", files->prefix, rank,
+		 files->suffix);
 	snprintf(files->partial, sizeof(files->partial), "%s.%d.partial", files->path, getpid());
 	files->file = fopen(files->partial, "wxe");
 	return files->file ? 0 : cannot_write(files);
@@ -133,14 +136,17 @@ static int close_rank(void *context)
 int trace__save_per_rank(struct client *client, const struct trace_query *fields, const char *path)
 {
 	struct query query = { 0 };
-	struct api_request request = { .path = "/api/v1/trace/ranks", .parameters = query.parameters };
-	struct rank_files files = { .suffix = is_perfetto(fields, path) ? PERFETTO_SUFFIX : PER_RANK_SUFFIX };
+	struct api_request request = { .path = "/api/v1/trace/ranks",
+				       .parameters = query.parameters };
+	struct rank_files files = { .suffix = is_perfetto(fields, path) ? PERFETTO_SUFFIX
+									: PER_RANK_SUFFIX };
 	int status = make_prefix(path, fields->job, files.prefix, sizeof(files.prefix));
 	FILE *stream;
 
 	if (status)
 		return status;
-	stream = rank_stream__split((struct rank_stream_sink){ open_rank, write_rank, close_rank, &files });
+	stream = rank_stream__split(
+		(struct rank_stream_sink){ open_rank, write_rank, close_rank, &files });
 	if (!stream) {
 		log_error("cannot write the traces: %s", strerror(ENOMEM));
 		return EXIT_FAILURE;
@@ -149,7 +155,8 @@ int trace__save_per_rank(struct client *client, const struct trace_query *fields
 	status = client__call(client, &request, stream);
 	if (fclose(stream) && !status) {
 		if (!files.err)
-			log_error("the collector's reply is cut short or of another release; try again");
+			log_error("the collector's reply is cut short or of another release; try "
+				  "again");
 		status = EXIT_FAILURE;
 	}
 	if (files.file) {

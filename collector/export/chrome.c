@@ -157,7 +157,8 @@ static void write_devices(struct trace_file *file)
 	for (size_t i = 0; i < ARRAY_SIZE(versions); i++)
 		if (!paste_imported(file, versions[i]) &&
 		    json_is_integer(json_object_get(first, versions[i])))
-			write_json(&file->bytes, versions[i], json_object_get(first, versions[i]), 0);
+			write_json(&file->bytes, versions[i], json_object_get(first, versions[i]),
+				   0);
 	json_decref(devices);
 	json_decref(first);
 }

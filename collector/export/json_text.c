@@ -77,11 +77,11 @@ struct slice json_text__find(struct slice object, const char *key)
 bool json_text__is_valid(struct slice text)
 {
 	yajl_handle parser = yajl_alloc(NULL, NULL, NULL);
-	bool valid = parser && text.length && !memchr(text.at, '\f', text.length) &&
-		     !memchr(text.at, '\v', text.length) && /* yajl takes these for spaces */
-		     yajl_parse(parser, (const unsigned char *)text.at, text.length) ==
-			     yajl_status_ok &&
-		     yajl_complete_parse(parser) == yajl_status_ok;
+	bool valid =
+		parser && text.length && !memchr(text.at, '\f', text.length) &&
+		!memchr(text.at, '\v', text.length) && /* yajl takes these for spaces */
+		yajl_parse(parser, (const unsigned char *)text.at, text.length) == yajl_status_ok &&
+		yajl_complete_parse(parser) == yajl_status_ok;
 
 	if (parser)
 		yajl_free(parser);

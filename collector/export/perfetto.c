@@ -15,7 +15,13 @@
 #define COUNTER_UUIDS (2ULL << 32)
 #define SUMMARY_UUID (3ULL << 32)
 
-enum text_kind { TEXT_CATEGORY, TEXT_NAME, TEXT_KEY, TEXT_VALUE, TEXT_KINDS };
+enum text_kind {
+	TEXT_CATEGORY,
+	TEXT_NAME,
+	TEXT_KEY,
+	TEXT_VALUE,
+	TEXT_KINDS
+};
 
 static const struct {
 	uint32_t entry, by_id, in_place;
@@ -50,7 +56,8 @@ static size_t open_packet(struct bytes *out)
 }
 
 /* The text's id, after a packet that announces it. 0 if there is no more room. */
-static uint64_t intern(struct trace_file *file, enum text_kind kind, const char *text, size_t length)
+static uint64_t intern(struct trace_file *file, enum text_kind kind, const char *text,
+		       size_t length)
 {
 	struct perfetto_state *state = file->state;
 	const void *entry = table__find(&state->texts[kind], text, length);
@@ -110,7 +117,8 @@ static void describe_track(struct bytes *out, uint64_t uuid, uint64_t parent, co
 
 static void write_track(struct trace_file *file, const struct trace_track *track)
 {
-	describe_track(&file->bytes, uuid_of(track), PROCESS_UUIDS + track->pid, track->name, false);
+	describe_track(&file->bytes, uuid_of(track), PROCESS_UUIDS + track->pid, track->name,
+		       false);
 }
 
 static void write_process(struct trace_file *file, const struct trace_track *process,
@@ -231,7 +239,8 @@ static void write_argument(struct trace_file *file, const struct trace_event *ev
 	else if (value.type == VALUE_REAL)
 		protobuf__real(out, ARGUMENT_REAL, value.real);
 	else
-		protobuf__number(out, value.type == VALUE_SIGNED ? ARGUMENT_SIGNED : ARGUMENT_UNSIGNED,
+		protobuf__number(out,
+				 value.type == VALUE_SIGNED ? ARGUMENT_SIGNED : ARGUMENT_UNSIGNED,
 				 value.natural);
 	protobuf__close(out, argument);
 }

@@ -58,7 +58,12 @@ enum {
 	ENTRY_TEXT = 2,
 };
 
-enum perfetto_event_type { TYPE_BEGIN = 1, TYPE_END, TYPE_INSTANT, TYPE_COUNTER };
+enum perfetto_event_type {
+	TYPE_BEGIN = 1,
+	TYPE_END,
+	TYPE_INSTANT,
+	TYPE_COUNTER
+};
 
 #define FLAG_STATE_CLEARED 1
 #define LONGEST_VARINT 10

@@ -21,9 +21,10 @@ static int warn(json_t *summary, const struct node_clock *clock, json_t *text)
 
 	if (clock->lowest_rank >= 0)
 		snprintf(rank, sizeof(rank), " (rank %d)", clock->lowest_rank);
-	failed = !text || json_array_append_new(json_object_get(summary, "warnings"),
-						json_sprintf("the clock of node %s%s %s", clock->node,
-							     rank, json_string_value(text)));
+	failed = !text ||
+		 json_array_append_new(json_object_get(summary, "warnings"),
+				       json_sprintf("the clock of node %s%s %s", clock->node, rank,
+						    json_string_value(text)));
 	json_decref(text);
 	return failed;
 }
@@ -32,10 +33,11 @@ static int add_step(json_t *steps, const struct node_clock *clock, struct clock_
 		    const char *source)
 {
 	return json_array_append_new(
-		steps, json_pack("{sIsIsIss}", "after_ns",
-				 (json_int_t)node_clock__job_ns(clock, steady.after_ns), "before_ns",
-				 (json_int_t)node_clock__job_ns(clock, steady.before_ns), "size_ns",
-				 (json_int_t)steady.size_ns, "seen_in", source));
+		steps,
+		json_pack("{sIsIsIss}", "after_ns",
+			  (json_int_t)node_clock__job_ns(clock, steady.after_ns), "before_ns",
+			  (json_int_t)node_clock__job_ns(clock, steady.before_ns), "size_ns",
+			  (json_int_t)steady.size_ns, "seen_in", source));
 }
 
 static int add_steps(json_t *summary, const struct node_clock *clock, json_t *steps)
@@ -49,10 +51,11 @@ static int add_steps(json_t *summary, const struct node_clock *clock, json_t *st
 					     step->before_ns - clock->offset_ns, step->size_ns };
 
 		failed |= add_step(steps, clock, steady, "collectives");
-		failed |= warn(summary, clock,
-			       json_sprintf("jumped by %.3f ms against the others; its times near the "
-					    "jump may be off by that much (see lockstep.clocks)",
-					    (double)step->size_ns / NS_PER_MS));
+		failed |= warn(
+			summary, clock,
+			json_sprintf("jumped by %.3f ms against the others; its times near the "
+				     "jump may be off by that much (see lockstep.clocks)",
+				     (double)step->size_ns / NS_PER_MS));
 	}
 	return failed;
 }
@@ -62,27 +65,27 @@ static int add_clock(json_t *summary, const struct node_clock *clock, json_t *no
 	static const char *const bases[] = { [CLOCK_BY_READING] = "reading",
 					     [CLOCK_BY_COLLECTIVES] = "collectives",
 					     [CLOCK_REFERENCE] = "reference" };
-	uint64_t added_ns = node_clock__job_ns(clock, clock->first_ns) -
-			    (clock->first_ns + clock->offset_ns);
+	uint64_t added_ns =
+		node_clock__job_ns(clock, clock->first_ns) - (clock->first_ns + clock->offset_ns);
 	json_t *steps = json_array();
 	int failed = add_steps(summary, clock, steps);
 
 	if (clock->basis == CLOCK_BY_COLLECTIVES && clock->fit.error_ns > ALARMING_UNCERTAINTY_NS)
-		failed |= warn(summary, clock,
-			       json_sprintf("is known only to within %.1f ms, since its collectives "
-					    "end at other times than its peers'",
-					    (double)clock->fit.error_ns / NS_PER_MS));
+		failed |=
+			warn(summary, clock,
+			     json_sprintf("is known only to within %.1f ms, since its collectives "
+					  "end at other times than its peers'",
+					  (double)clock->fit.error_ns / NS_PER_MS));
 	return failed |
 	       json_array_append_new(
-		       nodes,
-		       json_pack("{sssosssIsIsfsoso}", "node", clock->node, "lowest_rank",
-				 clock->lowest_rank < 0 ? json_null()
-							: json_integer(clock->lowest_rank),
-				 "basis", bases[clock->basis], "anchors",
-				 (json_int_t)clock->fit.anchors, "added_ns", (json_int_t)added_ns,
-				 "drift_ppm", 0 - round(clock->fit.slope * 1e8) / 100,
-				 "uncertainty_ns", uncertainty_json(clock->uncertainty_ns), "steps",
-				 steps));
+		       nodes, json_pack("{sssosssIsIsfsoso}", "node", clock->node, "lowest_rank",
+					clock->lowest_rank < 0 ? json_null()
+							       : json_integer(clock->lowest_rank),
+					"basis", bases[clock->basis], "anchors",
+					(json_int_t)clock->fit.anchors, "added_ns",
+					(json_int_t)added_ns, "drift_ppm",
+					0 - round(clock->fit.slope * 1e8) / 100, "uncertainty_ns",
+					uncertainty_json(clock->uncertainty_ns), "steps", steps));
 }
 
 int trace_clocks__describe(const struct timeline *timeline, json_t *summary)
@@ -101,13 +104,13 @@ int trace_clocks__describe(const struct timeline *timeline, json_t *summary)
 	/* Two nodes may be off in opposite directions. */
 	if (largest_ns != CLOCK_UNKNOWN)
 		largest_ns = MIN(largest_ns + second_ns, INT64_MAX);
-	failed |= json_object_set_new(summary, "clocks",
-				      json_pack("{ss?soso}", "reference",
-						reference ? reference->node : NULL, "uncertainty_ns",
-						uncertainty_json(largest_ns), "nodes", nodes));
-	return failed | json_object_set_new(summary, "collectives",
-					    json_pack("{sIsI}", "matched",
-						      (json_int_t)timeline->matching->meetings.count,
-						      "unmatched",
-						      (json_int_t)timeline->matching->unmatched));
+	failed |= json_object_set_new(
+		summary, "clocks",
+		json_pack("{ss?soso}", "reference", reference ? reference->node : NULL,
+			  "uncertainty_ns", uncertainty_json(largest_ns), "nodes", nodes));
+	return failed | json_object_set_new(
+				summary, "collectives",
+				json_pack("{sIsI}", "matched",
+					  (json_int_t)timeline->matching->meetings.count,
+					  "unmatched", (json_int_t)timeline->matching->unmatched));
 }

@@ -54,12 +54,16 @@ static void write_volume(struct trace_writer *writer, const struct timeline_coll
 	trace_writer__text(writer, "dtype", detail->type);
 	if (volume.bytes <= 0)
 		return;
-	trace_writer__unsigned(writer, "In msg nelems", count_elements(volume.in_bytes, detail->element_bytes));
-	trace_writer__unsigned(writer, "Out msg nelems", count_elements(volume.out_bytes, detail->element_bytes));
+	trace_writer__unsigned(writer, "In msg nelems",
+			       count_elements(volume.in_bytes, detail->element_bytes));
+	trace_writer__unsigned(writer, "Out msg nelems",
+			       count_elements(volume.out_bytes, detail->element_bytes));
 	if (duration_ns)
-		trace_writer__real(writer, "algorithm bandwidth (GB/s)", volume.bytes / (double)duration_ns);
+		trace_writer__real(writer, "algorithm bandwidth (GB/s)",
+				   volume.bytes / (double)duration_ns);
 	if (duration_ns && volume.bus_bytes > 0)
-		trace_writer__real(writer, "bus bandwidth (GB/s)", volume.bus_bytes / (double)duration_ns);
+		trace_writer__real(writer, "bus bandwidth (GB/s)",
+				   volume.bus_bytes / (double)duration_ns);
 }
 
 void trace_writer__collective(struct trace_writer *writer,
@@ -96,8 +100,10 @@ void trace_writer__collective(struct trace_writer *writer,
 void trace_writer__link(struct trace_writer *writer, const struct trace_item *item)
 {
 	const struct matching *matching = writer->timeline->matching;
-	const struct arrival *arrival = matching__find(matching, item->clock, item->batch, item->event);
-	const struct meeting *meeting = arrival ? &matching->meetings.items[arrival->meeting] : NULL;
+	const struct arrival *arrival =
+		matching__find(matching, item->clock, item->batch, item->event);
+	const struct meeting *meeting =
+		arrival ? &matching->meetings.items[arrival->meeting] : NULL;
 	struct trace_flow flow = { "same_collective", "same_collective", .phase = 't' };
 
 	if (!meeting || meeting->on_device != (item->event->kind == WIRE__KIND__KIND_KERNEL))

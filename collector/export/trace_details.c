@@ -50,9 +50,10 @@ static void write_value(struct trace_writer *writer, const char *key, struct sli
 	else if (*value.at != '"' && json_text__is_valid(value))
 		trace_writer__json(writer, key, value);
 	else
-		trace_writer__value(writer, key,
-				    (struct trace_value){
-					    VALUE_TEXT, .text = decode(writer, &writer->text, value) });
+		trace_writer__value(
+			writer, key,
+			(struct trace_value){ VALUE_TEXT,
+					      .text = decode(writer, &writer->text, value) });
 }
 
 static void write_arguments(struct trace_writer *writer, const struct trace_item *item,
@@ -121,7 +122,8 @@ static const struct timeline_thread *find_thread(struct trace_writer *writer, st
 	for (size_t i = writer->imported_threads.values.count ? SIZE_MAX : 0;
 	     i < writer->timeline->threads.values.count; i++) {
 		const struct timeline_thread *thread = writer->timeline->threads.values.items[i];
-		struct thread_key own = { thread->process->clock, thread->process->pid, thread->tid };
+		struct thread_key own = { thread->process->clock, thread->process->pid,
+					  thread->tid };
 
 		found = table__get(&writer->imported_threads, &own, sizeof(own));
 		if (found)
@@ -141,7 +143,7 @@ static struct track *find_track(struct trace_writer *writer, const struct trace_
 	char pid_word[LONGEST_WORD], tid_word[LONGEST_WORD], name[2 * LONGEST_WORD + 2];
 	const struct timeline_device *device;
 	const struct timeline_thread *thread;
-	struct thread_key key = { item->clock };
+	struct thread_key key = { .file = item->clock };
 	bool pid_is_text, tid_is_text;
 
 	key.pid = kineto_event__id(pid, &pid_is_text);
@@ -171,7 +173,8 @@ void trace_writer__foreign(struct trace_writer *writer, const struct trace_item 
 	};
 	struct track *track;
 
-	/* The trace describes its own tracks. A beginning or an end without its partner is a moment. */
+	/* The trace describes its own tracks. A beginning or an end without its partner is a
+	 * moment. */
 	if (event.phase == 'M')
 		return;
 	if (!event.phase || !strchr("XCstfben", event.phase))

@@ -13,8 +13,12 @@ static bool is_own(const struct trace_item *item)
 static bool open_slice(struct trace_writer *writer, const struct trace_item *item,
 		       const char *category, const char *name, struct track *track)
 {
-	const struct trace_event event = { 'X', category, name, .start_ns = item->start_ns,
-					   .end_ns = item->end_ns, .stack = item->stack };
+	const struct trace_event event = { 'X',
+					   category,
+					   name,
+					   .start_ns = item->start_ns,
+					   .end_ns = item->end_ns,
+					   .stack = item->stack };
 
 	if (!is_own(item))
 		return trace_writer__open_detailed(writer, item, track);
@@ -101,14 +105,15 @@ static void join(struct trace_writer *writer, const struct trace_item *item, cha
 			return;
 		*begun = true;
 	}
-	trace_writer__flow(writer, (struct trace_flow){ "ac2g", "ac2g",
-							timeline_process__flow(process, correlation),
-							phase });
+	trace_writer__flow(
+		writer, (struct trace_flow){ "ac2g", "ac2g",
+					     timeline_process__flow(process, correlation), phase });
 }
 
 static void write_launch(struct trace_writer *writer, const struct trace_item *item)
 {
-	if (!open_call(writer, item, strncmp(item->name, "cuda", 4) ? "cuda_driver" : "cuda_runtime"))
+	if (!open_call(writer, item,
+		       strncmp(item->name, "cuda", 4) ? "cuda_driver" : "cuda_runtime"))
 		return;
 	if (is_own(item)) {
 		write_gpu_args(writer, item);
@@ -220,8 +225,8 @@ static void write_operator(struct trace_writer *writer, const struct trace_item 
 static void write_plain(struct trace_writer *writer, const struct trace_item *item,
 			enum track_kind kind, const char *category, const char *name)
 {
-	if (is_own(item) &&
-	    open_slice(writer, item, category, name, trace_writer__track(writer, item->thread, kind)))
+	if (is_own(item) && open_slice(writer, item, category, name,
+				       trace_writer__track(writer, item->thread, kind)))
 		trace_writer__close(writer);
 }
 
@@ -235,7 +240,8 @@ static void write_device_state(struct trace_writer *writer, const struct trace_i
 		writer->err = -ENOMEM;
 		return;
 	}
-	if (trace_writer__open(writer, trace_writer__named_track(writer, item->thread->process, NULL),
+	if (trace_writer__open(writer,
+			       trace_writer__named_track(writer, item->thread->process, NULL),
 			       (struct trace_event){ is_gauge ? 'C' : 'i', "nvml", name,
 						     .start_ns = item->start_ns })) {
 		trace_writer__signed(writer, is_gauge ? "value" : "xid", item->event->number);

@@ -11,8 +11,8 @@
 #define TRACE_MAX_FLOWS 2
 
 struct trace_track {
-	uint32_t pid; /* of a process or a device; unique in the trace */
-	uint32_t tid; /* unique in the process */
+	uint32_t pid;    /* of a process or a device; unique in the trace */
+	uint32_t tid;    /* unique in the process */
 	uint32_t number; /* unique in the trace, from 1 */
 	uint64_t order;
 	char *name;
@@ -39,12 +39,18 @@ struct trace_event {
 };
 
 struct trace_value {
-	enum { VALUE_UNSIGNED, VALUE_SIGNED, VALUE_REAL, VALUE_TEXT, VALUE_JSON } type;
+	enum {
+		VALUE_UNSIGNED,
+		VALUE_SIGNED,
+		VALUE_REAL,
+		VALUE_TEXT,
+		VALUE_JSON
+	} type;
 	union {
 		uint64_t natural;
 		int64_t integer;
-		double real;      /* finite */
-		const char *text; /* valid UTF-8 */
+		double real;       /* finite */
+		const char *text;  /* valid UTF-8 */
 		struct slice json; /* one valid value */
 	};
 };

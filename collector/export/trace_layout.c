@@ -96,7 +96,8 @@ static int settle_track(struct trace_layout *layout, struct layout_track *track)
 	struct lanes lanes = { 0 };
 	int err = 0;
 
-	qsort(track->slices.items, track->slices.count, sizeof(struct layout_slice), compare_slices);
+	qsort(track->slices.items, track->slices.count, sizeof(struct layout_slice),
+	      compare_slices);
 	vector__each(slice, &track->slices)
 		err = err ?: place(layout, &lanes, slice);
 	for (size_t i = 0; i < MIN(lanes.used, LANES_SEARCHED); i++)

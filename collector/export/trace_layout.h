@@ -1,6 +1,7 @@
 /*
- * trace_layout.h - viewers drop a slice that overlaps another of its track without nesting. A layout
- * sees every slice before any is written, and remembers those that need a lane beside their track.
+ * trace_layout.h - viewers drop a slice that overlaps another of its track without nesting. A
+ * layout sees every slice before any is written, and remembers those that need a lane beside their
+ * track.
  */
 #ifndef LOCKSTEP_TRACE_LAYOUT_H
 #define LOCKSTEP_TRACE_LAYOUT_H
@@ -22,8 +23,8 @@ struct placement {
 	uint64_t number;
 	uint32_t lane; /* 0 is the track itself */
 	/*
-	 * Not 0 if the slice starts just as one that comes later in the stream ends, or inside it. A
-	 * format of separate beginnings and ends must begin such slices last, in this order.
+	 * Not 0 if the slice starts just as one that comes later in the stream ends, or inside it.
+	 * A format of separate beginnings and ends must begin such slices last, in this order.
 	 */
 	uint32_t turn;
 };

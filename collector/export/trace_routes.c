@@ -14,7 +14,9 @@
 #define FIELD(name) offsetof(struct trace_query, name)
 #define MAX_NOTES_PER_LIST 10
 
-static const char *const trace_formats[] = { [TRACE_CHROME] = "chrome", [TRACE_PERFETTO] = "perfetto", NULL };
+static const char *const trace_formats[] = {
+	[TRACE_CHROME] = "chrome", [TRACE_PERFETTO] = "perfetto", NULL
+};
 static const char *const dump_formats[] = { "text", "json", NULL };
 
 const struct option_row capture_query_rows[] = {
@@ -25,9 +27,11 @@ const struct option_row capture_query_rows[] = {
 };
 
 const struct option_row trace_format_rows[] = {
-	{ "format", OPTION_CHOICE, FIELD(format), NULL, NULL, "Chrome's JSON, or for large jobs Perfetto's protobuf, which a .pftrace PATH implies",
+	{ "format", OPTION_CHOICE, FIELD(format), NULL, NULL,
+	  "Chrome's JSON, or for large jobs Perfetto's protobuf, which a .pftrace PATH implies",
 	  .choices = trace_formats },
-	{ "own-clocks", OPTION_FLAG, FIELD(own_clocks), .help = "Leave each node's times by its own clock" },
+	{ "own-clocks", OPTION_FLAG, FIELD(own_clocks),
+	  .help = "Leave each node's times by its own clock" },
 	{ 0 },
 };
 
@@ -123,7 +127,9 @@ static int summarise(struct api_call *call, const struct target *target,
 static int load(struct api_call *call, struct target *target, trace_annotator annotate)
 {
 	const struct trace_query *query = &target->query;
-	const struct timeline_options options = { .rank = query->rank, .view = query->view, .unaligned = query->own_clocks };
+	const struct timeline_options options = { .rank = query->rank,
+						  .view = query->view,
+						  .unaligned = query->own_clocks };
 	int err = timeline__load_with(call->store, &target->selection, &options, &target->timeline);
 
 	if (!err && query->rank >= 0 && !target->timeline.processes.values.count)
@@ -162,9 +168,12 @@ static int note(struct api_call *call, const struct target *target)
 
 	note_list(call, target->summary, "warnings");
 	note_list(call, target->summary, "broken_invariants");
-	if (json_is_null(json_object_get(clocks, "uncertainty_ns")) && !target->query.own_clocks && target->query.rank < 0)
-		api__note(call, "no all-reduce kernel or time service ties all the nodes' clocks together, "
-				"so times on different nodes may not compare");
+	if (json_is_null(json_object_get(clocks, "uncertainty_ns")) && !target->query.own_clocks &&
+	    target->query.rank < 0)
+		api__note(
+			call,
+			"no all-reduce kernel or time service ties all the nodes' clocks together, "
+			"so times on different nodes may not compare");
 	return api__note_losses(call, &target->selection);
 }
 
@@ -173,8 +182,8 @@ static const struct trace_format *format_of(const struct target *target)
 	return target->query.format == TRACE_PERFETTO ? &perfetto_format : &chrome_format;
 }
 
-static int write_trace(struct api_call *call, const struct target *target, struct timeline *timeline,
-		       json_t *summary, FILE *file)
+static int write_trace(struct api_call *call, const struct target *target,
+		       struct timeline *timeline, json_t *summary, FILE *file)
 {
 	FILE *out = target->query.gzip ? gzip__open(file) : file;
 	bool one_rank = timeline->rank >= 0 || file != call->out;
@@ -195,7 +204,8 @@ int api__annotated_trace(struct api_call *call, trace_annotator annotate)
 
 	err = err ?: note(call, &target);
 	if (!err) {
-		call->content_type = target.query.gzip ? "application/gzip" : format_of(&target)->content_type;
+		call->content_type =
+			target.query.gzip ? "application/gzip" : format_of(&target)->content_type;
 		err = write_trace(call, &target, &target.timeline, target.summary, call->out);
 	}
 	clear_target(&target);
@@ -205,7 +215,9 @@ int api__annotated_trace(struct api_call *call, trace_annotator annotate)
 /* A negative rank stands for all processes, which are then written as rank 0. */
 static int write_rank(struct api_call *call, const struct target *target, int32_t rank)
 {
-	const struct timeline_options options = { .rank = rank, .view = target->query.view, .whole = &target->timeline };
+	const struct timeline_options options = { .rank = rank,
+						  .view = target->query.view,
+						  .whole = &target->timeline };
 	struct timeline timeline;
 	json_t *summary = NULL;
 	FILE *file = NULL;
@@ -235,7 +247,10 @@ static int write_ranks(struct api_call *call, const struct target *target)
 	table__each(struct timeline_process, process, processes)
 		unranked += process->rank < 0;
 	if (unranked && unranked < processes->values.count)
-		api__note(call, "processes with no rank (%zu), such as a launcher, are only in the merged trace", unranked);
+		api__note(call,
+			  "processes with no rank (%zu), such as a launcher, are only in the "
+			  "merged trace",
+			  unranked);
 	call->content_type = "application/octet-stream";
 	rank_stream__begin(call->out);
 	table__each(struct timeline_process, process, processes) {

@@ -5,7 +5,10 @@
 #include "collector/analysis/catalog.h"
 #include "collector/api/api.h"
 
-enum trace_file_format { TRACE_CHROME, TRACE_PERFETTO };
+enum trace_file_format {
+	TRACE_CHROME,
+	TRACE_PERFETTO
+};
 
 struct trace_query {
 	const char *job;
@@ -18,7 +21,7 @@ struct trace_query {
 
 #define TRACE_QUERY_INIT                                                                           \
 	{                                                                                          \
-		.rank = -1, .format = -1                                                                         \
+		.rank = -1, .format = -1                                                           \
 	}
 
 /* For a struct trace_query: --capture and --rank, and a trace's --format and --own-clocks. */

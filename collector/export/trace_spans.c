@@ -52,9 +52,12 @@ static void write_samples(struct trace_writer *writer, struct timeline_thread *t
 
 			while (shared[i + count] > depth)
 				count++;
-			if (!trace_writer__open(writer, track,
-				(struct trace_event){ 'X', "cpu_sample", first->stack->frames[depth]->label,
-				.start_ns = first->start_ns, .end_ns = first[count - 1].end_ns }))
+			if (!trace_writer__open(
+				    writer, track,
+				    (struct trace_event){ 'X', "cpu_sample",
+							  first->stack->frames[depth]->label,
+							  .start_ns = first->start_ns,
+							  .end_ns = first[count - 1].end_ns }))
 				continue;
 			trace_writer__unsigned(writer, "depth", depth);
 			trace_writer__unsigned(writer, "samples", count);
@@ -71,10 +74,13 @@ static void write_annotations(struct trace_writer *writer, const struct timeline
 	bool is_step = kind == SPAN_STEP;
 
 	vector__each(span, &thread->spans[kind]) {
-		struct track *track = trace_writer__track(writer, thread, is_step ? TRACK_STEPS : TRACK_ACTIONS);
+		struct track *track =
+			trace_writer__track(writer, thread, is_step ? TRACK_STEPS : TRACK_ACTIONS);
 		char step[48];
-		const struct trace_event event = { 'X', "user_annotation", is_step ? step : span->name,
-			.start_ns = span->start_ns, .end_ns = span->end_ns };
+		const struct trace_event event = { 'X', "user_annotation",
+						   is_step ? step : span->name,
+						   .start_ns = span->start_ns,
+						   .end_ns = span->end_ns };
 
 		snprintf(step, sizeof(step), "ProfilerStep#%" PRId64, span->number);
 		if (!trace_writer__open(writer, track, event))

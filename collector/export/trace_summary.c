@@ -20,6 +20,14 @@ static json_t *rank_json(int32_t rank)
 	return rank < 0 ? json_null() : json_integer(rank);
 }
 
+static json_t *pod_json(const struct timeline_process *process)
+{
+	if (!process->pod[0])
+		return json_null();
+	return json_pack("{ssssss}", "namespace", process->pod_namespace, "name", process->pod,
+			 "container", process->container);
+}
+
 static int add_process(json_t *summary, const struct timeline *timeline,
 		       const struct timeline_process *process)
 {
@@ -37,11 +45,11 @@ static int add_process(json_t *summary, const struct timeline *timeline,
 	return failed |
 	       json_array_append_new(
 		       json_object_get(summary, "processes"),
-		       json_pack("{sIsosbsssIsssososo}", "pid", (json_int_t)process->trace_pid,
+		       json_pack("{sIsosbsssIsssosososo}", "pid", (json_int_t)process->trace_pid,
 				 "rank", rank_json(process->rank), "helper", process->helper,
 				 "node", process->node, "node_pid", (json_int_t)process->pid,
 				 "name", process->name, "devices", devices, "metadata", metadata,
-				 "gpu_traced_ns", count_json(process->traced_ns)));
+				 "gpu_traced_ns", count_json(process->traced_ns), "pod", pod_json(process)));
 }
 
 /* A count that is unknown is null, never 0; "at_least" has what the other sources counted. */

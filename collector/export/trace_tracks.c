@@ -26,6 +26,18 @@ static char *format_name(struct trace_writer *writer, const char *format, ...)
 	return name;
 }
 
+static char *name_process(struct trace_writer *writer, const struct timeline_process *process,
+			  const char *what)
+{
+	char rank[48] = "";
+
+	if (process->rank >= 0)
+		snprintf(rank, sizeof(rank), "rank %d%s: ", process->rank,
+			 process->helper ? " helper" : "");
+	return format_name(writer, "%s%s (pid %u on %s%s%s)", rank, what, process->pid,
+			   process->node, process->pod[0] ? ", pod " : "", process->pod);
+}
+
 static void describe(struct trace_writer *writer, struct trace_track process, const char *label)
 {
 	if (process.name)
@@ -38,21 +50,16 @@ void trace_writer__describe_processes(struct trace_writer *writer)
 	uint64_t order = 0;
 
 	table__each(struct timeline_process, process, &writer->timeline->processes) {
-		char rank[48] = "", label[32], *name;
+		char label[32], *name;
 
-		if (process->rank >= 0)
-			snprintf(rank, sizeof(rank), "rank %d%s: ", process->rank,
-				 process->helper ? " helper" : "");
-		name = format_name(writer, "%s%s (pid %u on %s)", rank, process->name, process->pid,
-				   process->node);
+		name = name_process(writer, process, process->name);
 		describe(writer, (struct trace_track){ process->trace_pid, .order = order++, name },
 			 "CPU");
 		table__each(struct timeline_device, device, &writer->timeline->devices) {
 			if (device->process != process)
 				continue;
 			snprintf(label, sizeof(label), "GPU %u", device->index);
-			name = format_name(writer, "%s%s (pid %u on %s)", rank, label, process->pid,
-					   process->node);
+			name = name_process(writer, process, label);
 			describe(writer,
 				 (struct trace_track){ device->trace_pid, .order = order++, name },
 				 label);
@@ -81,17 +88,20 @@ static void set_up(struct trace_writer *writer, struct track *track, int32_t ran
 	track->rank = rank;
 	track->shown = shown;
 	track->shown.number = table__number(track) + 1;
-	track->shown.tid =
-		tid && tid < FIRST_SPARE_TID ? (uint32_t)tid : FIRST_SPARE_TID + writer->spare_tids++;
+	track->shown.tid = tid && tid < FIRST_SPARE_TID ? (uint32_t)tid
+							: FIRST_SPARE_TID + writer->spare_tids++;
 }
 
 struct track *trace_writer__track(struct trace_writer *writer, const struct timeline_thread *thread,
 				  enum track_kind kind)
 {
 	static const char *const suffixes[] = {
-		[TRACK_STEPS] = " steps",         [TRACK_ACTIONS] = " actions",
-		[TRACK_CALLS] = "",               [TRACK_SAMPLES] = " CPU samples",
-		[TRACK_WAITS] = " waits",         [TRACK_PAUSES] = " capture",
+		[TRACK_STEPS] = " steps",
+		[TRACK_ACTIONS] = " actions",
+		[TRACK_CALLS] = "",
+		[TRACK_SAMPLES] = " CPU samples",
+		[TRACK_WAITS] = " waits",
+		[TRACK_PAUSES] = " capture",
 		[TRACK_GPU_WINDOWS] = " capture",
 	};
 	struct trace_track shown = {

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "common/collective.h"
+#include "common/macros.h"
 
 #define FLUSH_BYTES (64 << 10)
 

@@ -82,7 +82,8 @@ static inline void trace_writer__value(struct trace_writer *writer, const char *
 void trace_writer__unsigned(struct trace_writer *writer, const char *key, uint64_t value);
 void trace_writer__signed(struct trace_writer *writer, const char *key, int64_t value);
 void trace_writer__real(struct trace_writer *writer, const char *key, double value);
-void trace_writer__text(struct trace_writer *writer, const char *key, const char *text); /* not "" */
+void trace_writer__text(struct trace_writer *writer, const char *key,
+			const char *text); /* not "" */
 void trace_writer__json(struct trace_writer *writer, const char *key, struct slice json);
 
 /* In trace_tracks.c. None returns NULL. */

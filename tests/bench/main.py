@@ -13,6 +13,7 @@ import capture_costs
 import fleet_costs
 import gpu_costs
 import pytest
+import trace_costs
 
 from harness import Lab
 
@@ -30,6 +31,7 @@ BENCHMARKS = {
         gpu_costs.always_on,
         gpu_costs.capture,
         gpu_costs.kernel_shares,
+        trace_costs.export,
     )
 }
 

@@ -79,6 +79,15 @@ static void add_event(struct batch *batch, const json_t *item)
 		batch__shape(batch, event, grid, block);
 }
 
+/* A process's start is a Unix time, so it moves with the offset. */
+static void set_clock(Wire__Batch *wire, const json_t *description)
+{
+	wire->monotonic_offset_ns = number(description, "monotonic_offset_ns");
+	wire->clock_error_ns = number(description, "clock_error_ns");
+	for (size_t i = 0; i < wire->n_processes; i++)
+		wire->processes[i]->start_ns += wire->monotonic_offset_ns;
+}
+
 static struct batch *build(const json_t *description)
 {
 	struct batch *batch = batch__new((struct batch_header){
@@ -99,6 +108,7 @@ static struct batch *build(const json_t *description)
 		(text(description, "capture") ? add_event : add_total)(batch, item);
 	json_object_foreach(json_object_get(description, "losses"), name, item)
 		batch__loss(batch, name, json_integer_value(item))->unknown = json_is_null(item);
+	set_clock(batch__wire(batch), description);
 	return batch;
 }
 
