@@ -84,53 +84,72 @@ static double median_lead(const struct fitting *f)
 }
 
 /* Pairs lie far enough apart to see the drift, and near enough for few to span a step. */
+static double find_slope(const struct fitting *f, const struct point *points, size_t count)
+{
+	size_t lag = MAX(count / 8, 1), pairs = 0;
+	double slope;
+
+	for (size_t i = lag; i < count; i++)
+		if (points[i].time > points[i - lag].time)
+			f->scratch[pairs++] = (points[i].lead - points[i - lag].lead) /
+					      (points[i].time - points[i - lag].time);
+	slope = median(f->scratch, pairs);
+	return fabs(slope) > STEEPEST_DRIFT ? 0 : slope;
+}
+
 static void measure(struct fitting *f)
 {
 	const struct point *points = f->points;
-	size_t lag = MAX(f->count / 8, 1), count = 0;
 
-	for (size_t i = lag; i < f->count; i++)
-		if (points[i].time > points[i - lag].time)
-			f->scratch[count++] = (points[i].lead - points[i - lag].lead) /
-					      (points[i].time - points[i - lag].time);
-	f->slope = median(f->scratch, count);
-	if (fabs(f->slope) > STEEPEST_DRIFT)
-		f->slope = 0;
+	f->slope = find_slope(f, points, f->count);
 	for (size_t i = 1; i < f->count; i++)
 		f->scratch[i - 1] = fabs(points[i].lead - points[i - 1].lead -
 					 f->slope * (points[i].time - points[i - 1].time));
 	f->noise = DEVIATIONS_PER_DISTANCE * median(f->scratch, f->count - 1);
 }
 
-/* A running median removes late ends and keeps the edge of a step. */
+/*
+ * A running median removes late ends and keeps the edge of a step. The first and last windows are
+ * lopsided, so they need the drift as it is there.
+ */
 static void smooth(struct fitting *f)
 {
 	size_t width = MIN(MIN(MAX(f->count / 4 | 1, 3), WIDEST_WINDOW), f->count);
+	size_t near = MIN(f->count, 8 * width);
+	double early = find_slope(f, f->points, near);
+	double late = find_slope(f, f->points + f->count - near, near);
 
 	for (size_t i = 0; i < f->count; i++) {
 		size_t from = MIN(i - MIN(i, width / 2), f->count - width);
+		double slope = !from ? early : from == f->count - width ? late : f->slope;
 		double window[WIDEST_WINDOW];
 
 		for (size_t j = 0; j < width; j++)
 			window[j] = f->points[from + j].lead -
-				    f->slope * (f->points[from + j].time - f->points[i].time);
+				    slope * (f->points[from + j].time - f->points[i].time);
 		f->scratch[i] = median(window, width);
 	}
 	for (size_t i = 0; i < f->count; i++)
 		f->points[i].lead = f->scratch[i];
-	f->tolerance = MAX(LEAST_TOLERANCE_NS, 4 * f->noise / sqrt((double)width));
+	/* Wider windows come with more of them, and so with more that stray by chance. */
+	f->tolerance = (3 + (double)width / 5) * f->noise / sqrt((double)width);
+	f->tolerance = MAX(f->tolerance, LEAST_TOLERANCE_NS);
 }
 
-/* A clock that stepped back shows some times twice. The first showing keeps them. */
+/* A clock that stepped back shows some times twice, up to what it would have read at the next
+ * point. */
 static void drop_repeats(struct fitting *f)
 {
+	double repeated_until = -INFINITY;
 	size_t kept = 1;
 
 	for (size_t i = 1; i < f->count; i++) {
 		const struct point *point = &f->points[i], *last = &f->points[kept - 1];
+		double job_run = point->time + point->lead - last->time - last->lead;
 
-		if (point->time > last->time &&
-		    point->time + point->lead > last->time + last->lead + 1)
+		if (point->time <= last->time && repeated_until <= last->time)
+			repeated_until = last->time + job_run;
+		if (point->time > MAX(last->time, repeated_until) && job_run > 1)
 			f->points[kept++] = *point;
 	}
 	f->count = kept;
@@ -193,7 +212,8 @@ static size_t reach(const struct fitting *f, size_t from)
 static int note_step(const struct fitting *f, const struct point *from, const struct point *to,
 		     struct clock_fit *fit)
 {
-	double run = to->time - from->time, size = from->lead - to->lead + f->slope * run;
+	double run = to->time - from->time, rise = to->lead - from->lead;
+	double size = f->slope * (run + rise) - rise;
 
 	if (fabs(size) <= MAX(4 * f->tolerance, STEEPEST_DRIFT * run))
 		return 0;

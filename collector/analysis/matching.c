@@ -307,6 +307,21 @@ int matching__order(struct matching *matching)
 	return 0;
 }
 
+/* The calls of a group share their time, so their numbers and communicators tell them apart. */
+static bool is_of(const struct matching *matching, const struct arrival *arrival,
+		  const Wire__Batch *batch, const Wire__Event *event)
+{
+	const struct meeting *meeting = &matching->meetings.items[arrival->meeting];
+	const char *text = batch->strings[event->detail];
+	const struct detail *detail;
+
+	if (event->kind != WIRE__KIND__KIND_COLLECTIVE)
+		return meeting->on_device == (event->kind == WIRE__KIND__KIND_KERNEL);
+	detail = table__find(&matching->details, text, strlen(text));
+	return !meeting->on_device && detail && detail->communicator == meeting->communicator &&
+	       (meeting->by_order || event->number == meeting->sequence);
+}
+
 const struct arrival *matching__find(const struct matching *matching,
 				     const struct node_clock *clock, const Wire__Batch *batch,
 				     const Wire__Event *event)
@@ -318,11 +333,19 @@ const struct arrival *matching__find(const struct matching *matching,
 		.duration_ns = timeline__end_ns(batch, event) - start_ns,
 		.pid = process_of(batch, event)->pid,
 	};
-	const struct arrival *key = &wanted, *const * found;
+	const struct arrival *key = &wanted, **all = matching->by_start.items;
+	size_t low = 0, high = matching->by_start.count;
 
-	if (!matching->by_start.count)
-		return NULL;
-	found = bsearch(&key, matching->by_start.items, matching->by_start.count, sizeof(void *),
-			compare_starts);
-	return found ? *found : NULL;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (compare_starts(&all[middle], &key) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	for (; low < matching->by_start.count && !compare_starts(&all[low], &key); low++)
+		if (is_of(matching, all[low], batch, event))
+			return all[low];
+	return NULL;
 }

@@ -45,6 +45,20 @@ static struct process_key identify(const struct node_clock *clock, const Wire__B
 				     clock__steady_ns(batch, wire->start_ns) };
 }
 
+/* An agent may learn of the pod after the process's first events. */
+static bool set_pod(struct catalog *catalog, struct timeline_process *process,
+		    const Wire__Process *wire)
+{
+	char **strings = catalog->batch->strings;
+
+	if (!process->pod || (!process->pod[0] && wire->pod)) {
+		process->pod_namespace = catalog__string(catalog, strings[wire->pod_namespace]);
+		process->pod = catalog__string(catalog, strings[wire->pod]);
+		process->container = catalog__string(catalog, strings[wire->container]);
+	}
+	return process->pod_namespace && process->pod && process->container;
+}
+
 static struct timeline_process *
 get_process(struct timeline *timeline, const struct node_clock *clock, const Wire__Process *wire)
 {

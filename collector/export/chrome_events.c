@@ -10,9 +10,13 @@ struct stack_frame_key {
 	uint64_t parent; /* 0 for a root */
 };
 
+/* Perfetto decodes only the short escapes. */
 static void write_escaped(struct bytes *out, const char *text)
 {
+	static const char special[] = "\"\\\n\r\t", letters[] = "\"\\nrt";
+
 	while (*text) {
+		const char *found;
 		size_t plain = 0;
 		char escape[8];
 
@@ -23,7 +27,12 @@ static void write_escaped(struct bytes *out, const char *text)
 		text += plain;
 		if (!*text)
 			break;
-		snprintf(escape, sizeof(escape), "\\u%04x", (unsigned char)*text++);
+		found = strchr(special, *text);
+		if (found)
+			snprintf(escape, sizeof(escape), "\\%c", letters[found - special]);
+		else
+			snprintf(escape, sizeof(escape), "\\u%04x", (unsigned char)*text);
+		text++;
 		bytes__text(out, escape);
 	}
 }

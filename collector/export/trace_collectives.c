@@ -106,7 +106,7 @@ void trace_writer__link(struct trace_writer *writer, const struct trace_item *it
 		arrival ? &matching->meetings.items[arrival->meeting] : NULL;
 	struct trace_flow flow = { "same_collective", "same_collective", .phase = 't' };
 
-	if (!meeting || meeting->on_device != (item->event->kind == WIRE__KIND__KIND_KERNEL))
+	if (!meeting)
 		return;
 	trace_writer__unsigned(writer, "collective id", arrival->meeting + 1ULL);
 	if (writer->timeline->rank >= 0)

@@ -49,7 +49,8 @@ static int add_process(json_t *summary, const struct timeline *timeline,
 				 "rank", rank_json(process->rank), "helper", process->helper,
 				 "node", process->node, "node_pid", (json_int_t)process->pid,
 				 "name", process->name, "devices", devices, "metadata", metadata,
-				 "gpu_traced_ns", count_json(process->traced_ns), "pod", pod_json(process)));
+				 "gpu_traced_ns", count_json(process->traced_ns), "pod",
+				 pod_json(process)));
 }
 
 /* A count that is unknown is null, never 0; "at_least" has what the other sources counted. */

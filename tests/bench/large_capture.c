@@ -30,7 +30,8 @@ struct rank {
 static Wire__Event *add(const struct rank *rank, Wire__Kind kind, int64_t start_ns,
 			uint64_t duration_ns, uint32_t name)
 {
-	int64_t skew_ns = rank->node * 7919 % 500 * 1000000 + start_ns * (rank->node % 51) / 1000000;
+	int64_t skew_ns =
+		rank->node * 7919 % 500 * 1000000 + start_ns * (rank->node % 51) / 1000000;
 	Wire__Event *event =
 		batch__event(rank->batch, kind, rank->thread, "", start_ns + skew_ns, duration_ns);
 
@@ -65,9 +66,10 @@ static void add_step(const struct rank *rank, uint32_t step)
 		batch__shape(rank->batch, event, grid, block);
 	}
 	for (int on_device = 0; on_device < 2; on_device++) {
-		Wire__Event *event =
-			on_device ? add(rank, WIRE__KIND__KIND_TRANSFER, at_ns, LAUNCH_NS / 2, operation)
-				  : add(rank, WIRE__KIND__KIND_COLLECTIVE, at_ns - 10000, 0, operation);
+		Wire__Event *event = on_device ? add(rank, WIRE__KIND__KIND_TRANSFER, at_ns,
+						     LAUNCH_NS / 2, operation)
+					       : add(rank, WIRE__KIND__KIND_COLLECTIVE,
+						     at_ns - 10000, 0, operation);
 
 		event->number = step;
 		event->detail = rank->detail;
@@ -78,24 +80,31 @@ static void add_step(const struct rank *rank, uint32_t step)
 
 static struct rank enter(struct batch *batch, struct job job, uint32_t number)
 {
-	const struct collective_detail detail = { "nccl", "world", "Float", "RING/LL", (int32_t)number, -1, job.ranks, 4 };
+	const struct collective_detail detail = { "nccl",          "world", "Float",   "RING/LL",
+						  (int32_t)number, -1,      job.ranks, 4 };
 	struct rank rank = { .batch = batch, .node = number / RANKS_PER_NODE };
 	char text[COLLECTIVE_DETAIL_BYTES];
 
-	rank.thread = batch__thread(batch, (struct batch_thread){ .pid = 100 + number % RANKS_PER_NODE,
-		.tid = 100 + number % RANKS_PER_NODE, .rank = (int32_t)number, .world_size = job.ranks });
+	rank.thread =
+		batch__thread(batch, (struct batch_thread){ .pid = 100 + number % RANKS_PER_NODE,
+							    .tid = 100 + number % RANKS_PER_NODE,
+							    .rank = (int32_t)number,
+							    .world_size = job.ranks });
 	collective_detail__write(&detail, text);
 	rank.detail = batch__string(batch, text);
 	for (int i = 0; i < LAUNCHES_PER_STEP; i++) {
 		snprintf(text, sizeof(text),
 			 "_start;main;<module> (/src/train.py:90);train (/src/train.py:61);"
 			 "Model.forward (/src/model.py:204);Block.forward (/src/model.py:%d);"
-			 "at::native::addmm;cuLaunchKernel", 100 + i);
+			 "at::native::addmm;cuLaunchKernel",
+			 100 + i);
 		rank.stacks[i] = batch__stack(batch, text);
 	}
 	for (int i = 0; i < KERNEL_NAMES; i++) {
-		snprintf(text, sizeof(text), "void at::native::vectorized_elementwise_kernel<4, "
-			 "at::native::Functor%d<float>, std::array<char*, 3ul> >(int)", i);
+		snprintf(text, sizeof(text),
+			 "void at::native::vectorized_elementwise_kernel<4, "
+			 "at::native::Functor%d<float>, std::array<char*, 3ul> >(int)",
+			 i);
 		rank.names[i] = batch__string(batch, text);
 	}
 	return rank;
@@ -103,13 +112,18 @@ static struct rank enter(struct batch *batch, struct job job, uint32_t number)
 
 static int store_chunk(struct store *store, struct job job, uint32_t first_rank, uint32_t chunk)
 {
-	uint32_t first_step = chunk * STEPS_PER_CHUNK, end = MIN(first_step + STEPS_PER_CHUNK, job.steps);
+	uint32_t first_step = chunk * STEPS_PER_CHUNK,
+		 end = MIN(first_step + STEPS_PER_CHUNK, job.steps);
 	struct batch *batch;
 	char node[32];
 
 	snprintf(node, sizeof(node), "node%04u", first_rank / RANKS_PER_NODE);
-	batch = batch__new((struct batch_header){ .node = node, .job = "large", .sequence = chunk + 1,
-		.capture = "large", .chunk = chunk, .last = end == job.steps });
+	batch = batch__new((struct batch_header){ .node = node,
+						  .job = "large",
+						  .sequence = chunk + 1,
+						  .capture = "large",
+						  .chunk = chunk,
+						  .last = end == job.steps });
 	for (uint32_t i = first_rank; i < MIN(first_rank + RANKS_PER_NODE, job.ranks); i++) {
 		const struct rank rank = enter(batch, job, i);
 

@@ -44,7 +44,9 @@ class Node:
             number = step if self.numbered else -1
             detail = json.dumps({"backend": "nccl", "communicator": group})
             yield event("kernel", *times, name=f"nccl {group} {step}", **ids)
-            yield event("transfer", *times, name=self.operation, number=number, detail=detail, **ids)
+            yield event(
+                "transfer", *times, name=self.operation, number=number, detail=detail, **ids
+            )
 
     def chunks(self, job):
         dice = random.Random(self.rank)
@@ -205,7 +207,9 @@ def test_real_ranks_with_planted_skew(lab):
     assert starts(export(lab, "true")) == truth
     document = export(lab, "skewed")
     errors = [got - true for (_, got), (_, true) in zip(starts(document), truth, strict=True)]
-    assert max(errors) - min(errors) <= document["lockstep"]["clocks"]["uncertainty_ns"] <= TARGET_NS
+    assert (
+        max(errors) - min(errors) <= document["lockstep"]["clocks"]["uncertainty_ns"] <= TARGET_NS
+    )
     assert document["lockstep"]["collectives"] == {"matched": 8, "unmatched": 0}
 
 
@@ -225,7 +229,9 @@ def write_ranks(lab, clocks, first_steps=(0, 0)):
         for index in range(STEPS):
             ts = clock(index * STEP_NS // US)
             events.append(where | {"name": f"mark {index}", "ts": ts})
-            events.append(where | {"name": "ncclDevKernel_AllReduce_Sum_f32_RING_LL", "ts": ts + 20})
+            events.append(
+                where | {"name": "ncclDevKernel_AllReduce_Sum_f32_RING_LL", "ts": ts + 20}
+            )
         document = {"distributedInfo": {"rank": rank, "world_size": 2}, "traceEvents": events}
         (lab.dir / f"{rank}.json").write_text(json.dumps(document))
     lab.cli("import", "--job", "j", "0.json", "1.json")

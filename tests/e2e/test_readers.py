@@ -59,6 +59,8 @@ def test_no_slice_is_lost_or_changed(perfetto, module_lab, tangled, suffix):
     load(perfetto, module_lab, "tangled", suffix)
     base_ns = 0 if suffix == "json" else START_NS
     found = [(name, ts - base_ns, dur) for _, name, ts, dur in perfetto.query(SLICES)]
+    if suffix == "json":  # Perfetto shows these escapes as they are written
+        found = [(name.replace("\\u001b", "\x1b"), *times) for name, *times in found]
     assert sorted(found) == tangled
     assert perfetto.query(
         "SELECT name, value FROM counter JOIN counter_track ON counter_track.id = track_id"
@@ -72,7 +74,9 @@ def test_both_formats_are_the_same_over_http(module_lab, tangled):
     collector = module_lab.collector()
     for folder, source in (("local", []), ("remote", ["--collector", collector.url])):
         for arguments in ([], ["--format", "perfetto"]):
-            module_lab.cli("trace", "tangled", *source, *arguments, "--per-rank", "-o", f"{folder}/")
+            module_lab.cli(
+                "trace", "tangled", *source, *arguments, "--per-rank", "-o", f"{folder}/"
+            )
         module_lab.cli("trace", "tangled", *source, "--format", "perfetto", "-o", f"{folder}/all")
     collector.stop()
     local, remote = (

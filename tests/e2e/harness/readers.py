@@ -23,7 +23,9 @@ NULL, INTEGER, REAL, TEXT = 1, 2, 3, 4
 
 def encode_varint(number):
     return (
-        bytes([number]) if number < 128 else bytes([number & 127 | 128]) + encode_varint(number >> 7)
+        bytes([number])
+        if number < 128
+        else bytes([number & 127 | 128]) + encode_varint(number >> 7)
     )
 
 

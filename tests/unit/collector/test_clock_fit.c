@@ -43,7 +43,8 @@ static struct clock_fit fit_clock(const struct clock *clock, unsigned int seed)
 		bool late = clock->late_every && i % clock->late_every == 3;
 
 		anchors[i].job_ns = START_NS + ns + rand_r(&seed) % (7 * US);
-		anchors[i].own_ns = read_clock(clock, ns + rand_r(&seed) % (7 * US) + late * 2 * MS);
+		anchors[i].own_ns =
+			read_clock(clock, ns + rand_r(&seed) % (7 * US) + late * 2 * MS);
 	}
 	assert_int_equal(clock_fit__make(anchors, clock->count, read_clock(clock, 0),
 					 read_clock(clock, clock->count * clock->period_ns), &fit),
@@ -72,8 +73,11 @@ static void check(struct clock clock)
 			if (is_declared(&fit, own_ns))
 				declared_ns += end_ns / 997;
 			else
-				assert_in_range(llabs(clock_fit__apply(&fit, own_ns) - START_NS - ns), 0, ALLOWED_NS);
-			assert_true(clock_fit__apply(&fit, own_ns) <= clock_fit__apply(&fit, own_ns + 1));
+				assert_in_range(
+					llabs(clock_fit__apply(&fit, own_ns) - START_NS - ns), 0,
+					ALLOWED_NS);
+			assert_true(clock_fit__apply(&fit, own_ns) <=
+				    clock_fit__apply(&fit, own_ns + 1));
 		}
 		assert_int_equal(fit.steps.count, clock.step_ns != 0);
 		vector__each(step, &fit.steps)
@@ -91,8 +95,10 @@ static void test_offset_and_drift(UNUSED void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
 		for (int sign = -1; sign <= 1; sign++) {
-			check((struct clock){ 500 * MS, sign * 50e-6, .count = counts[i], .period_ns = 100 * MS });
-			check((struct clock){ -500 * MS, sign * 50e-6, .count = counts[i], .period_ns = MS });
+			check((struct clock){ 500 * MS, sign * 50e-6, .count = counts[i],
+					      .period_ns = 100 * MS });
+			check((struct clock){ -500 * MS, sign * 50e-6, .count = counts[i],
+					      .period_ns = MS });
 		}
 	}
 	check((struct clock){ 500 * MS, 50e-6, .count = 4, .period_ns = 3000 * MS });
@@ -127,7 +133,8 @@ static void test_clocks_that_agree_are_left_alone(UNUSED void **state)
 
 static void test_a_shift_keeps_durations_and_fractions(UNUSED void **state)
 {
-	struct clock_fit fit = fit_clock(&(struct clock){ 123456789, .count = 100, .period_ns = MS }, 1);
+	struct clock_fit fit =
+		fit_clock(&(struct clock){ 123456789, .count = 100, .period_ns = MS }, 1);
 	int64_t first_ns = clock_fit__apply(&fit, START_NS + 7);
 
 	assert_int_equal(first_ns % US, 7);
@@ -142,8 +149,9 @@ static void test_unlike_moments_move_nothing_and_say_so(UNUSED void **state)
 	struct clock_fit fit;
 
 	for (int i = 0; i < 200; i++)
-		anchors[i] = (struct clock_anchor){ START_NS + 20 * MS * i + rand_r(&seed) % (9 * MS),
-						    START_NS + 20 * MS * i + rand_r(&seed) % (9 * MS) };
+		anchors[i] =
+			(struct clock_anchor){ START_NS + 20 * MS * i + rand_r(&seed) % (9 * MS),
+					       START_NS + 20 * MS * i + rand_r(&seed) % (9 * MS) };
 	assert_int_equal(clock_fit__make(anchors, 200, START_NS, START_NS + 4000 * MS, &fit), 0);
 	assert_int_equal(clock_fit__apply(&fit, START_NS + MS), START_NS + MS);
 	assert_true(fit.error_ns > 5 * MS);
@@ -152,7 +160,8 @@ static void test_unlike_moments_move_nothing_and_say_so(UNUSED void **state)
 
 static void test_any_times_keep_their_order(UNUSED void **state)
 {
-	static const int64_t times[] = { 0, 1, 2, MS, START_NS, START_NS + 1, INT64_MAX - 1, INT64_MAX };
+	static const int64_t times[] = { 0,        1, 2, MS, START_NS, START_NS + 1, INT64_MAX - 1,
+					 INT64_MAX };
 
 	for (unsigned int run = 0, seed = 0; run < 5000; run++) {
 		struct clock_anchor anchors[12];
@@ -165,7 +174,8 @@ static void test_any_times_keep_their_order(UNUSED void **state)
 		}
 		assert_int_equal(clock_fit__make(anchors, count, 0, INT64_MAX, &fit), 0);
 		for (size_t i = 1; i < ARRAY_SIZE(times); i++)
-			assert_true(clock_fit__apply(&fit, times[i - 1]) <= clock_fit__apply(&fit, times[i]));
+			assert_true(clock_fit__apply(&fit, times[i - 1]) <=
+				    clock_fit__apply(&fit, times[i]));
 		clock_fit__clear(&fit);
 	}
 }

@@ -60,7 +60,8 @@ static void expect_split(const char *reply, size_t piece, const char *expected, 
 	char *text;
 	size_t length;
 	FILE *log = open_memstream(&text, &length);
-	FILE *stream = rank_stream__split((struct rank_stream_sink){ log_open, log_write, log_close, log });
+	FILE *stream = rank_stream__split(
+		(struct rank_stream_sink){ log_open, log_write, log_close, log });
 
 	for (size_t at = 0; at < strlen(reply); at += piece) {
 		fwrite(reply + at, 1, MIN(piece, strlen(reply) - at), stream);
