@@ -40,7 +40,9 @@ static json_t *describe_placement(const struct store_job *job)
 	json_t *placement = json_array();
 
 	vector__each(rank, &job->ranks)
-		append(&placement, json_pack("{si ss}", "rank", rank->rank, "node", rank->node));
+		append(&placement,
+		       json_pack("{si ss ss? ss?}", "rank", rank->rank, "node", rank->node, "pod",
+				 rank->pod, "namespace", rank->pod_namespace));
 	return placement;
 }
 

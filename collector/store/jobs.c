@@ -61,14 +61,22 @@ static int take_node(struct sql_row *row, void *context)
 	return -ENOMEM;
 }
 
+static void rank__clear(struct store_rank *rank)
+{
+	free(rank->node);
+	free(rank->pod);
+	free(rank->pod_namespace);
+}
+
 static int take_rank(struct sql_row *row, void *context)
 {
 	struct store_job *job = context;
-	struct store_rank rank = { (int32_t)sql__signed(row, 0), sql__copy_text(row, 1) };
+	struct store_rank rank = { (int32_t)sql__signed(row, 0), sql__copy_text(row, 1),
+				   sql__copy_text(row, 2), sql__copy_text(row, 3) };
 
 	if (rank.node && !vector__push(&job->ranks, rank))
 		return 0;
-	free(rank.node);
+	rank__clear(&rank);
 	return -ENOMEM;
 }
 
@@ -126,7 +134,8 @@ static const struct {
 	{ take_node, "SELECT DISTINCT node FROM job_runs JOIN runs ON runs.id = run WHERE job = ?"
 		     " ORDER BY node" },
 	{ take_cost, "SELECT source, all_ns, busiest_ns FROM overheads WHERE job = ?" },
-	{ take_rank, "SELECT rank, node FROM ranks WHERE job = ? ORDER BY rank, node" },
+	{ take_rank, "SELECT rank, node, pod, namespace FROM ranks WHERE job = ?"
+		     " ORDER BY rank, node" },
 	{ take_capture,
 	  "SELECT capture, min(start_ns), max(end_ns), sum(events), count(*), sum(complete),"
 	  " max(dump) = 1 OR capture IN (SELECT id FROM captures WHERE dump = 1) FROM ("
@@ -157,7 +166,7 @@ void store_job__clear(struct store_job *job)
 	vector__each(node, &job->nodes)
 		free(*node);
 	vector__each(rank, &job->ranks)
-		free(rank->node);
+		rank__clear(rank);
 	vector__each(capture, &job->captures)
 		free(capture->id);
 	vector__free(&job->nodes);

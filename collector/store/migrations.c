@@ -99,13 +99,20 @@ static const struct change version_2[] = {
 	  .stand_in = "CREATE TEMP VIEW jobs AS SELECT *, 0 AS imported_ns, 0 AS rolled_up_ns,"
 		      "  0 AS deleted_ns, 0 AS bytes FROM main.jobs" },
 
+	/* The rank's pod, or NULL; and when the process in it started. */
+	{ .sql = "ALTER TABLE ranks ADD COLUMN pod TEXT;"
+		 "ALTER TABLE ranks ADD COLUMN namespace TEXT;"
+		 "ALTER TABLE ranks ADD COLUMN started_ns INTEGER NOT NULL DEFAULT 0",
+	  .stand_in = "CREATE TEMP VIEW ranks AS SELECT *, NULL AS pod, NULL AS namespace"
+		      "  FROM main.ranks" },
+
 	/* A hash of the ranks that were last entered for the job and agent. */
 	{ .sql = "ALTER TABLE job_runs ADD COLUMN roster INTEGER NOT NULL DEFAULT 0" },
 
 	/* See slots.h. */
 	{ .sql = "CREATE TABLE slots (job INTEGER NOT NULL, length_ns INTEGER NOT NULL,"
-		 "  start_ns INTEGER NOT NULL, run INTEGER NOT NULL, added INTEGER NOT NULL "
-		 "DEFAULT 1,"
+		 "  start_ns INTEGER NOT NULL, run INTEGER NOT NULL,"
+		 "  added INTEGER NOT NULL DEFAULT 1,"
 		 "  summed INTEGER NOT NULL DEFAULT 0, rolled INTEGER NOT NULL DEFAULT 0,"
 		 "  due_ns INTEGER NOT NULL, PRIMARY KEY (job, length_ns, start_ns, run))"
 		 "  WITHOUT ROWID;"
@@ -136,14 +143,13 @@ static const struct change version_2[] = {
 		 "  until_ns INTEGER NOT NULL)" },
 
 	/* See monitor/ledger.h. `job` is its name, and `body` the finding's JSON. */
-	{ .sql = "CREATE TABLE findings (id TEXT PRIMARY KEY, job TEXT NOT NULL, kind TEXT NOT "
-		 "NULL,"
+	{ .sql = "CREATE TABLE findings (id TEXT PRIMARY KEY, job TEXT NOT NULL,"
+		 "  kind TEXT NOT NULL,"
 		 "  state INTEGER NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,"
 		 "  first_seen_ns INTEGER NOT NULL, last_seen_ns INTEGER NOT NULL,"
 		 "  checked_ns INTEGER NOT NULL, captured_ns INTEGER NOT NULL,"
-		 "  relapses INTEGER NOT NULL, told_ns INTEGER NOT NULL, told_gist INTEGER NOT "
-		 "NULL,"
-		 "  body TEXT NOT NULL)" },
+		 "  relapses INTEGER NOT NULL, told_ns INTEGER NOT NULL,"
+		 "  told_gist INTEGER NOT NULL, body TEXT NOT NULL)" },
 	{ .sql = "CREATE INDEX findings_by_job ON findings (job, state)" },
 	{ .sql = "CREATE INDEX findings_by_state ON findings (state, captured_ns)" },
 	/* What the webhook has yet to take; see monitor/alerts.h. */

@@ -85,6 +85,7 @@ int store__each_sum(struct store *store, const struct store_selection *selection
 struct store_rank {
 	int32_t rank;
 	char *node;
+	char *pod, *pod_namespace; /* NULL outside Kubernetes */
 };
 
 /* The id of a capture that a finding triggered is this and the 12 hex digits of its own. */

@@ -52,30 +52,43 @@ static int find_job(struct addition *a)
 	return err ?: sql__integer(a->store, &a->job, find, "t", a->batch->job);
 }
 
+/* A rank that starts again on its node has the pod of its youngest process. */
+static int add_rank(struct addition *a, const Wire__Process *process)
+{
+	char **strings = a->batch->strings;
+	bool has_pod = *strings[process->pod] && !process->helper;
+
+	return sql__execute(a->store,
+			    "INSERT INTO ranks (job, rank, node, pod, namespace, started_ns)"
+			    " VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (job, rank, node)"
+			    " DO UPDATE SET pod = ?4, namespace = ?5, started_ns = ?6"
+			    " WHERE ?4 IS NOT NULL AND ranks.started_ns <= ?6",
+			    "iitttu", a->job, (int64_t)process->rank, a->batch->node,
+			    has_pod ? strings[process->pod] : NULL,
+			    has_pod ? strings[process->pod_namespace] : NULL,
+			    has_pod ? process->start_ns : 0);
+}
+
 static int add_ranks(struct addition *a)
 {
 	int err = 0;
 
-	for (size_t i = 0; i < a->batch->n_processes && !err; i++) {
-		int64_t rank = a->batch->processes[i]->rank;
-
-		if (rank >= 0)
-			err = sql__execute(
-				a->store,
-				"INSERT INTO ranks VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING",
-				"iit", a->job, rank, a->batch->node);
-	}
+	for (size_t i = 0; i < a->batch->n_processes && !err; i++)
+		if (a->batch->processes[i]->rank >= 0)
+			err = add_rank(a, a->batch->processes[i]);
 	return err;
 }
 
-/* The same for the same ranks and processes, in any order. */
+/* The same for the same ranks, processes and pods, in any order. */
 static int64_t hash_roster(const Wire__Batch *batch)
 {
 	uint64_t sum = 0;
 
 	for (size_t i = 0; i < batch->n_processes; i++) {
 		const Wire__Process *process = batch->processes[i];
-		int64_t key[] = { process->rank, process->pid };
+		const char *pod = batch->strings[process->pod];
+		uint64_t key[] = { (uint64_t)process->rank, process->pid,
+				   XXH3_64bits(pod, strlen(pod)) };
 
 		sum += process->rank < 0 ? 0 : XXH3_64bits(key, sizeof(key));
 	}

@@ -135,8 +135,12 @@ static uint32_t add_process(struct merged_tables *t, const Wire__Process *part)
 	ours.rank = part->rank;
 	ours.world_size = part->world_size;
 	ours.helper = part->helper;
-	uint64_t key[] = { ours.pid,        ours.start_ns,   ours.name, (uint64_t)ours.rank,
-			   ours.world_size, ours.helper != 0 };
+	ours.pod = merged_tables__string(t, part->pod);
+	ours.pod_namespace = merged_tables__string(t, part->pod_namespace);
+	ours.container = merged_tables__string(t, part->container);
+	uint64_t key[] = { ours.pid,        ours.start_ns,    ours.name, (uint64_t)ours.rank,
+			   ours.world_size, ours.helper != 0, ours.pod,  ours.pod_namespace,
+			   ours.container };
 
 	process = get(t, &t->processes, key, sizeof(key));
 	if (!process)
