@@ -8,6 +8,7 @@
 
 /* Detail is switched on this long before the start, so that it is running by then. */
 #define LEAD_NS (2 * CAPTURE_LAG_NS)
+#define LISTEN_NS (10 * NS_PER_S)
 #define MAX_WARNINGS 32
 
 static uint64_t after(uint64_t time_ns, uint64_t length_ns)
@@ -258,6 +259,18 @@ static int64_t latest_step(const struct capture *c)
 	return step;
 }
 
+/* A GPU job that has shown no steps may still have them in its launches, once those are traced. */
+static bool may_find_steps(const struct capture *c, uint64_t now_ns)
+{
+	if (!request__uses_steps(c->request) || request__samples_nodes(c->request) ||
+	    json_object_get(c->request->json, "wait") || now_ns >= c->deadline_ns + LISTEN_NS)
+		return false;
+	vector__each(m, &c->members)
+		if (m->uses_gpu && !m->exited)
+			return true;
+	return false;
+}
+
 /* Waits for the targets, then fixes this node's own idea of the first step. */
 static void plan(struct capture *c, uint64_t now_ns)
 {
@@ -269,7 +282,7 @@ static void plan(struct capture *c, uint64_t now_ns)
 		c->deadline_ns = MAX(c->deadline_ns, now_ns) + REQUEST_ASSIGN_NS;
 		if (uses_steps && c->first_step == NO_STEP)
 			c->first_step = request__first_step(c->request, latest_step(c));
-	} else if (now_ns < c->deadline_ns && !c->closed) {
+	} else if ((now_ns < c->deadline_ns || may_find_steps(c, now_ns)) && !c->closed) {
 		vector__each(m, &c->members)
 			m->listens = m->uses_gpu && !request__samples_nodes(c->request);
 	} else if (c->members.count) {
@@ -277,7 +290,7 @@ static void plan(struct capture *c, uint64_t now_ns)
 			c, CAPTURE_REFUSED, STATUS_NO_STEPS,
 			"the job has no steps: call lockstep.step() in its loop, ask for a "
 			"duration, "
-			"or give it time to find them in its launches (--wait-for-target 10s)");
+			"or give it longer to find them in its launches (--wait-for-target 60s)");
 	} else {
 		capture__reject(c, CAPTURE_REFUSED, STATUS_NO_MATCH,
 				"no process in the agent's scope matches the request");

@@ -125,7 +125,8 @@ void transfers__add_call(struct transfers *transfers, const struct collective_ca
 void transfers__add_kernel(struct transfers *transfers, const struct event *event,
 			   uint64_t launch_ns)
 {
-	struct transfer_kernel *kernel = malloc(sizeof(*kernel));
+	/* A graph's kernels share one launch, which says nothing of the calls that they were. */
+	struct transfer_kernel *kernel = event->graph ? NULL : malloc(sizeof(*kernel));
 
 	if (!kernel)
 		return;

@@ -10,11 +10,15 @@
 #define AIM 0.7
 /* Windows keep this share of the budget whatever else takes, or profiles would just end. */
 #define SMALLEST_SHARE 0.1
-#define STACKS_SHARE (1.0 / 3)
+/* They keep this much while the whole still fits: shorter ones miss a job's few long kernels. */
+#define USUAL_SMALLEST_SHARE 0.35
+#define HIGHEST_AIM 0.9
+#define STACKS_SHARE 0.25
 #define CUT_FACTOR 2 /* a window may be cut once it has cost this many times its plan */
+#define LIBRARY_SYNC_DIVISOR 3
 #define FADE 0.75
-#define SETTLING_WINDOWS 4 /* over which a balance is used up or paid back */
-#define MAX_CREDIT_WINDOWS 2
+#define SETTLING_WINDOWS 8 /* over which a balance is used up or paid back */
+#define MAX_CREDIT_WINDOWS 4
 #define MAX_DEBT_WINDOWS 64
 #define SMALLEST_PLAN 0.125 /* of the allowance, while in debt */
 
@@ -55,9 +59,11 @@ bool governor__is_due(struct governor *governor, uint64_t number, double steady_
 		      uint64_t *first)
 {
 	const struct governor_options *options = &governor->options;
-	double share = MAX(AIM * options->budget - steady_share, SMALLEST_SHARE * options->budget);
+	double taken = steady_share / options->budget;
+	double share = MAX(AIM - taken, MIN(HIGHEST_AIM - taken, USUAL_SMALLEST_SHARE));
 
-	governor->allowance_ns = share * (double)options->interval_ns;
+	governor->allowance_ns =
+		MAX(share, SMALLEST_SHARE) * options->budget * (double)options->interval_ns;
 	if (number - governor->block_first >= governor->block_intervals)
 		begin_block(governor, number);
 	*first = governor->block_first;
@@ -85,7 +91,8 @@ static void divide(const struct governor *governor, double spend_ns, struct wind
 struct window_plan governor__plan(struct governor *governor, double chance)
 {
 	double allowance_ns = governor->allowance_ns * (double)governor->block_intervals;
-	struct window_plan plan = { governor->options.max_window_ns, .stack_every = 1 };
+	struct window_plan plan = { governor->options.max_window_ns, .stack_every = 1,
+				    .sync_divisor = 1 };
 	double balance_ns = MIN(MAX(governor->balance_ns, -MAX_DEBT_WINDOWS * allowance_ns),
 				MAX_CREDIT_WINDOWS * allowance_ns);
 	double spend_ns = MAX(allowance_ns - switch_ns(governor) + balance_ns / SETTLING_WINDOWS,
@@ -99,6 +106,12 @@ struct window_plan governor__plan(struct governor *governor, double chance)
 	plan.threshold_ns = 1 + (uint64_t)(CUT_FACTOR * spend_ns);
 	plan.limit_ns = (uint64_t)MIN((double)plan.threshold_ns / chance, 0x1p62);
 	return plan;
+}
+
+void governor__favour_library(const struct governor *governor, struct window_plan *plan)
+{
+	if (governor->has_rates && plan->window_ns < governor->options.max_window_ns)
+		plan->sync_divisor = LIBRARY_SYNC_DIVISOR;
 }
 
 static double follow_rate(const struct governor *governor, double rate, uint64_t count,

@@ -25,7 +25,8 @@ struct governor_options {
 struct window_plan {
 	uint64_t window_ns; /* of the workload's own time: what tracing takes from it is added */
 	uint64_t threshold_ns, limit_ns;
-	uint32_t stack_every; /* one launch in this many, at random */
+	uint32_t stack_every;  /* one launch in this many, at random */
+	uint32_t sync_divisor; /* blocking calls are traced for the first 1/N of the window */
 };
 
 struct window_usage {
@@ -57,6 +58,9 @@ bool governor__is_due(struct governor *governor, uint64_t number, double steady_
 		      uint64_t *first);
 /* For a window that is due. `chance` is uniform over (0, 1]. */
 struct window_plan governor__plan(struct governor *governor, double chance);
+/* For a window that the library traces: it need not be as short as the probes' cost would make it.
+ */
+void governor__favour_library(const struct governor *governor, struct window_plan *plan);
 void governor__observe(struct governor *governor, const struct window_usage *usage);
 
 /* How many events one stands for that came when the window had cost `spent_ns`. */

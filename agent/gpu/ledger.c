@@ -5,11 +5,27 @@
 #include "common/clock.h"
 #include "common/log.h"
 
+#define LONGEST_LEAD 16384
+
 static void record(void *context, const struct gpu_event *event)
 {
 	const struct ledger *ledger = context;
+	struct event scaled = event->event;
 
-	recorder__add(ledger->recorder, &event->event);
+	/* A blocking call's time already includes its thread's waits for a CPU. */
+	if (scaled.kind != WIRE__KIND__KIND_SYNC)
+		scaled.weight *= contention__factor(&ledger->contention);
+	recorder__add(ledger->recorder, &scaled);
+}
+
+static void vote_for_launcher(struct ledger *ledger, uint32_t tid)
+{
+	if (!ledger->launcher_lead)
+		ledger->launcher_tid = tid;
+	if (tid != ledger->launcher_tid)
+		ledger->launcher_lead--;
+	else if (ledger->launcher_lead < LONGEST_LEAD)
+		ledger->launcher_lead++;
 }
 
 static void record_coverage(const struct ledger *ledger, struct event coverage)
@@ -43,6 +59,12 @@ static void record_window(const struct ledger *ledger, uint32_t flags, double we
 				});
 }
 
+static double weight_in(const struct window_plan *plan, const struct gpu_event *event)
+{
+	return window_plan__weight(plan, event->spent_ns) *
+	       (event->event.kind == WIRE__KIND__KIND_SYNC ? plan->sync_divisor : 1);
+}
+
 /* A call that returns after its window was settled. Returns whether it began in such a window. */
 static bool add_late(const struct ledger *ledger, const struct gpu_event *call)
 {
@@ -53,7 +75,7 @@ static bool add_late(const struct ledger *ledger, const struct gpu_event *call)
 		if (scaled.start_ns < window->opened_ns || scaled.start_ns >= window->settled_ns)
 			continue;
 		scaled.flags = EVENT_PROFILE_ONLY;
-		scaled.weight = window->scale * window_plan__weight(&window->plan, call->spent_ns);
+		scaled.weight = window->scale * weight_in(&window->plan, call);
 		if (scaled.weight > 0)
 			recorder__add(ledger->recorder, &scaled);
 		return true;
@@ -69,6 +91,8 @@ void ledger__add(void *context, const struct gpu_event *event)
 	struct event seen = event->event;
 
 	recorder__preview(ledger->recorder, &seen, event->launch_ns);
+	if (is_launch)
+		vote_for_launcher(ledger, seen.thread->tid);
 	if (is_launch && event->stack_weight && !seen.stack)
 		recorder__lose(ledger->recorder, subject, LOSS_LAUNCH_STACKS_SHED, 1);
 	if (seen.kind == WIRE__KIND__KIND_SYNC &&
@@ -77,8 +101,7 @@ void ledger__add(void *context, const struct gpu_event *event)
 			seen.flags |= EVENT_TIMELINE_ONLY;
 	} else if (ledger->scaling) {
 		if (!(seen.flags & EVENT_TIMELINE_ONLY) &&
-		    scaler__add(&ledger->scaler, event,
-				window_plan__weight(&ledger->plan, event->spent_ns)))
+		    scaler__add(&ledger->scaler, event, weight_in(&ledger->plan, event)))
 			recorder__lose(ledger->recorder, subject, LOSS_EVENTS_DROPPED, 1);
 		seen.flags |= EVENT_TIMELINE_ONLY;
 	}

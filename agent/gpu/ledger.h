@@ -8,6 +8,7 @@
 #ifndef LOCKSTEP_LEDGER_H
 #define LOCKSTEP_LEDGER_H
 
+#include "agent/gpu/contention.h"
 #include "agent/gpu/extent.h"
 #include "agent/gpu/scaler.h"
 #include "agent/processes/resolver.h"
@@ -34,6 +35,8 @@ struct ledger {
 	uint64_t opened_ns;
 	struct window_extent extent;
 	Wire__GpuDetail window_detail;
+	struct contention contention;
+	uint32_t launcher_tid, launcher_lead; /* the thread that launches most, by a running vote */
 
 	struct past_window past[LEDGER_PAST_WINDOWS];
 	size_t past_count; /* of all time */

@@ -35,6 +35,11 @@ static void read_target(struct tracer *tracer)
 	bpf_map_lookup_elem(tracer->host->targets_fd, &tracer->process->pid, &tracer->target);
 }
 
+static struct queue_reading read_launcher(const struct tracer *tracer)
+{
+	return queue_reading__take(tracer->process->pid, tracer->ledger.launcher_tid);
+}
+
 void window__report_usage(struct tracer *tracer)
 {
 	struct window_usage *usage = &tracer->usage;
@@ -74,7 +79,7 @@ static int start(struct tracer *tracer, const struct window_plan *plan)
 	tracer->end_ns = UINT64_MAX;
 	tracer->target = (struct launch_target){
 		.since_ns = tracer->start_ns,
-		.until_ns = tracer->start_ns + plan->window_ns,
+		.until_ns = tracer->start_ns + plan->window_ns / plan->sync_divisor,
 		.limit_ns = plan->limit_ns,
 		.stack_every = tracer->source == SOURCE_PROBES ? plan->stack_every : 0,
 		.sync_stack_every = plan->stack_every,
@@ -84,13 +89,13 @@ static int start(struct tracer *tracer, const struct window_plan *plan)
 		return err;
 	library__plan_window(tracer->library, plan);
 	tracer__start_library(tracer, GPU_PURPOSE_WINDOW, plan->stack_every,
-			      tracer->target.until_ns + LEASE_SLACK_NS);
+			      tracer->start_ns + plan->window_ns + LEASE_SLACK_NS);
 	return 0;
 }
 
 void tracer__open_window(struct tracer *tracer, uint64_t number)
 {
-	uint64_t offset_ns = clock__offset_ns(), first;
+	uint64_t offset_ns = clock__offset_ns(), first, lag_ns;
 	struct window_plan plan;
 
 	if (tracer->phase != PHASE_IDLE || !tracer->has_driver || tracer->process->exited ||
@@ -100,18 +105,22 @@ void tracer__open_window(struct tracer *tracer, uint64_t number)
 	if (!governor__is_due(&tracer->governor, number, overhead__steady_share(tracer->process),
 			      &first))
 		return;
+	lag_ns = tracer->ledger.extent.lag_ns;
 	ledger__settle(&tracer->ledger,
 		       MAX(first * tracer->host->governor.interval_ns, offset_ns) - offset_ns);
 	plan = governor__plan(&tracer->governor, schedule__chance(number));
 	tracer->usage = (struct window_usage){};
 	tracer->source = tracer__library_can_trace(tracer, GPU_PURPOSE_WINDOW) ? SOURCE_LIBRARY
 									       : SOURCE_PROBES;
+	if (tracer->source == SOURCE_LIBRARY)
+		governor__favour_library(&tracer->governor, &plan);
 	if (start(tracer, &plan)) {
 		tracer->end_ns = tracer->start_ns;
 		probe_set__detach(&tracer->probes, PROBE_DRIVER);
 		window__linger(tracer, true);
 		return;
 	}
+	contention__open(&tracer->ledger.contention, read_launcher(tracer), lag_ns);
 	ledger__open_window(&tracer->ledger, &plan, tracer->start_ns);
 	tracer->has_usage = true;
 	tracer->phase = PHASE_WINDOW;
@@ -190,9 +199,12 @@ uint64_t window__steer(struct tracer *tracer, uint64_t now_ns)
 	end_ns = tracer->target.cut_ns ?: tracer->target.until_ns + tracer->target.lag_ns;
 	if (now_ns < end_ns)
 		return MAX(end_ns, now_ns + SHORTEST_TURN_NS);
+	if (!tracer->ledger.contention.over.tid &&
+	    now_ns >= tracer->start_ns + tracer->ledger.plan.window_ns)
+		contention__close(&tracer->ledger.contention, read_launcher(tracer));
 	if (tracer->source == SOURCE_LIBRARY) {
 		if (!library__is_idle(tracer->library)) {
-			/* It waits for the window's kernels, which needs no probes. */
+			/* The rest of its window, and the wait for its kernels, need no probes. */
 			if (tracer->syncs.attached)
 				window__linger(tracer, false);
 			return LOOP_NEVER;

@@ -151,7 +151,8 @@ static void set_pace(const struct overhead *overhead, struct thread_account *thr
 	thread->is_paced = is_paced;
 }
 
-static void govern(const struct overhead *overhead, struct thread_account *thread, uint64_t span_ns)
+static void govern(const struct overhead *overhead, const struct process *process,
+		   struct thread_account *thread, uint64_t span_ns)
 {
 	const struct steady_costs *costs = &thread->steady;
 	uint32_t every = thread->is_paced ? thread->pace.sample_every : 1;
@@ -159,6 +160,7 @@ static void govern(const struct overhead *overhead, struct thread_account *threa
 		.fixed = (double)costs->fixed_ns / (double)span_ns,
 		.sampling = (double)costs->sampling_ns * every / (double)span_ns,
 		.wait_stacks = (double)costs->wait_stacks_ns / (double)span_ns,
+		.has_windows = process->slots[PROCESS_SLOT_GPU] != NULL,
 		.wait_stack_ns = 2.0 * (double)costs->wait_stacks_ns /
 				 (double)MAX(costs->wait_stack_charges, 1),
 	};
@@ -206,7 +208,7 @@ static void review(const struct overhead *overhead, const struct process *proces
 		if (thread->tid == OVERHEAD_ANY_THREAD) {
 			shared_ns = steady_ns(&thread->steady);
 		} else {
-			govern(overhead, thread, span_ns);
+			govern(overhead, process, thread, span_ns);
 			if (steady_ns(&thread->steady) > steady_ns(&busiest))
 				busiest = thread->steady;
 		}

@@ -6,8 +6,9 @@
 #include "common/clock.h"
 #include "common/macros.h"
 
-/* Shares of the budget. GPU windows need the rest of the governor's aim. */
+/* Shares of the budget. The rest is left for what no timer sees, and for GPU windows. */
 #define STEADY_SHARE 0.6
+#define STEADY_SHARE_WITH_WINDOWS 0.35
 /* These are kept whatever else takes, or a profile would just end. */
 #define SMALLEST_SAMPLING_SHARE 0.2
 #define SMALLEST_WAITS_SHARE 0.1
@@ -18,7 +19,9 @@
 bool throttle__pace(const struct throttle_options *options, const struct thread_load *load,
 		    struct thread_pace *pace)
 {
-	double room = STEADY_SHARE * options->budget - load->fixed;
+	double room =
+		(load->has_windows ? STEADY_SHARE_WITH_WINDOWS : STEADY_SHARE) * options->budget -
+		load->fixed;
 	double kept_for_waits = SMALLEST_WAITS_SHARE * options->budget;
 	double for_sampling = MAX(room - MIN(load->wait_stacks, kept_for_waits),
 				  SMALLEST_SAMPLING_SHARE * options->budget);

@@ -21,6 +21,7 @@ struct thread_load {
 	double sampling;      /* as it would be with every tick sampled */
 	double wait_stacks;   /* at the present pace */
 	double wait_stack_ns; /* of one wait that is reported */
+	bool has_windows;     /* its process uses the GPU */
 };
 
 /* Stacks of waits give way first. Returns false, and the full pace, if nothing has to. */

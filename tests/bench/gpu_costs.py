@@ -1,10 +1,11 @@
 """GPU tracing on the simulated GPU, which shows lockstep's own cost and nothing of CUPTI's."""
 
 import os
+import statistics
 import time
 from collections import Counter
 
-from meters import overhead, resident_mb, show
+from meters import overhead, resident_mb, show, show_mean
 
 from harness import BUILD, PYTHON, ROOT, recorded_trace, wait_until
 from replay import read_launches
@@ -14,8 +15,11 @@ LIBRARY = {
     "LOCKSTEP_CUPTI": BUILD / "tests/simgpu/libcupti.so.13",
     "LOCKSTEP_GPU_MODE": "sampled",
 }
-ROUNDS = 4
-ROUND_S = 4
+SPARE_CPU, LOOP_CPU = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
+BUDGET_PERCENT = 0.5
+CYCLE_S, SHARE = 0.06, 0.75
+BASELINE_S, BLOCK_S = 4, 2
+WARM_UP_BLOCKS, BLOCKS = 3, 22
 REPLAY_S = 300
 REPLAYED = {
     "resnet50": "kineto/resnet50_num_workers_4/*",
@@ -25,55 +29,90 @@ REPLAYED = {
 
 
 class Loop:
-    """tests/bench/launch_loop on a CPU of its own."""
+    """tests/bench/launch_loop. Its launching thread has one CPU, and all else is on another."""
 
     def __init__(self, lab, env=None):
         self.cgroup = lab.cgroup()
-        command = ["taskset", "-c", max(os.sched_getaffinity(0)), BUILD / "tests/bench/launch_loop"]
-        self.process = lab.spawn(*command, cgroup=self.cgroup, env=env)
+        command = ["taskset", "-c", SPARE_CPU, BUILD / "tests/bench/launch_loop"]
+        answers, output = os.pipe()
+        self.process = lab.spawn(*command, cgroup=self.cgroup, env=env, stdout=output)
+        os.close(output)
+        self.answers = os.fdopen(answers)
         self.launches = 0
+        self.turn(0.01, 0)
+        os.sched_setaffinity(self.process.pid, {LOOP_CPU})
+
+    def turn(self, seconds, turns):
+        """Its launches, and the nanoseconds that they took while no other task had the CPU."""
+        self.process.send(f"{seconds} {turns}")
+        launches, elapsed_ns, queued_ns = map(int, self.answers.readline().split())
+        self.launches += launches
+        return launches, elapsed_ns - queued_ns
 
     def launch_ns(self, seconds, turns):
-        answers = self.process.stdout.count("\n")
-        self.process.send(f"{seconds} {turns}")
-        time.sleep(seconds)
-        self.process.wait_for(lambda: self.process.stdout.count("\n") > answers, "an answer")
-        launches, elapsed_ns = map(int, self.process.stdout.splitlines()[-1].split())
-        self.launches += launches
-        return elapsed_ns / launches
+        return launch_ns([self.turn(seconds, turns)])
 
     def turns_for(self, rate):
         bare_ns = self.launch_ns(0.2, 0)
         return int((1e9 / rate - bare_ns) * 10_000 / (self.launch_ns(0.2, 10_000) - bare_ns))
 
 
-def start_agent(lab, loop, job):
-    agent = lab.agent(cgroup=loop.cgroup, job=job, hz=None, window=None)
+def start_agent(lab, loop, job, **options):
+    agent = lab.agent(cgroup=loop.cgroup, job=job, hz=None, window=None, **options)
     # On a node with cores to spare the agent would not take the job's.
-    os.sched_setaffinity(agent.pid, {min(os.sched_getaffinity(0))})
+    os.sched_setaffinity(agent.pid, {SPARE_CPU})
     return agent
 
 
+def launch_ns(turns):
+    return sum(ns for _, ns in turns) / sum(launches for launches, _ in turns)
+
+
+def take_turns(loop, plain, turns, seconds):
+    """Returns the turns of each."""
+    pairs, end = [], time.monotonic() + seconds
+    while time.monotonic() < end:
+        pairs.append((loop.turn(SHARE * CYCLE_S, turns), plain.turn((1 - SHARE) * CYCLE_S, turns)))
+    return list(zip(*pairs, strict=True))
+
+
+def compare_always_on(lab, plain, source, env, rate, target):
+    job, turns, loop = f"{source}-{rate}", plain.turns_for(rate), Loop(lab, env)
+    # Two processes never run at quite the same speed.
+    alone = zip(*take_turns(loop, plain, turns, BASELINE_S), strict=True)
+    baseline = statistics.median(launch_ns([ours]) / launch_ns([other]) for ours, other in alone)
+
+    # The loop runs for only a share of the time, so it gets that share of the default budget.
+    agent = start_agent(lab, loop, job, overhead_budget=f"{SHARE * BUDGET_PERCENT}%")
+    blocks = [take_turns(loop, plain, turns, BLOCK_S) for _ in range(WARM_UP_BLOCKS + BLOCKS)]
+    agent.stop()
+    loop.process.kill()
+    lab.ingest()
+
+    name = f"Simulated GPU, {source}, {rate:,} launches/s:"
+    slowdowns = [100 * (launch_ns(a) / launch_ns(b) / baseline - 1) for a, b in blocks]
+    show_mean(f"{name} slowdown", slowdowns[WARM_UP_BLOCKS:], "%", target)
+    costs = overhead(lab, job)[1]
+    running_ns = sum(ns for ours, _ in blocks for _, ns in ours)
+    spent_ns = sum(source["busiest_thread_ns"] for source in costs["sources"].values())
+    show(f"{name} accounted", [100 * spent_ns / running_ns], "%", target)
+
+
 def always_on(lab):
-    """A profiled loop and a plain one take turns on one CPU."""
-    plain = Loop(lab)
-    for source, env in (("probes", None), ("library", LIBRARY)):
-        for rate, target in ((20_000, 0.5), (100_000, 1)):
-            job, turns, loop = f"{source}-{rate}", plain.turns_for(rate), Loop(lab, env)
-            agent = start_agent(lab, loop, job)
-            loop.launch_ns(ROUND_S, turns)
-            slowdowns = [
-                100 * (loop.launch_ns(ROUND_S, turns) / plain.launch_ns(ROUND_S / 2, turns) - 1)
-                for _ in range(ROUNDS)
-            ]
-            agent.stop()
-            loop.process.kill()
-            lab.ingest()
-            name = f"Simulated GPU, {source}, {rate:,} launches/s:"
-            show(f"{name} slowdown", slowdowns, "%", target)
-            sources = overhead(lab, job)[1]["sources"].values()
-            spent_ns = sum(source["all_threads_ns"] for source in sources)
-            show(f"{name} accounted", [spent_ns / ((ROUNDS + 1) * ROUND_S * 1e7)], "%", target)
+    """A profiled loop and a plain one take short turns on one CPU.
+
+    Tracing comes in bursts, so the turns are summed over blocks as long as the GPU interval before
+    anything is left out as an outlier.
+    """
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {SPARE_CPU})
+    try:
+        plain = Loop(lab)
+        for source, env in (("probes", None), ("library", LIBRARY)):
+            for rate, target in ((20_000, 0.5), (100_000, 1)):
+                compare_always_on(lab, plain, source, env, rate, target)
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 def capture(lab):

@@ -1,16 +1,19 @@
 /*
  * launch_loop.c - a launch-bound job. Each input line, "SECONDS TURNS", makes it launch for that
- * long with that many turns of arithmetic before each launch. It answers "LAUNCHES NANOSECONDS".
- * The work is counted in turns, not timed, so that whatever interrupts it makes it slower.
+ * long with that many turns of arithmetic before each launch. It answers "LAUNCHES NANOSECONDS
+ * QUEUED", the last being the nanoseconds for which other tasks had its CPU. The work is counted in
+ * turns, not timed, so that whatever interrupts it makes it slower.
  */
 #include <cuda.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "common/clock.h"
 
-#define LAUNCHES_PER_READING 64
+#define LAUNCHES_PER_READING 16
 
 static void launch_after(CUfunction function, long turns)
 {
@@ -25,8 +28,19 @@ static void launch_after(CUfunction function, long turns)
 		abort();
 }
 
+static uint64_t queued_ns(int schedstat_fd)
+{
+	char text[96] = "", *rest;
+
+	if (pread(schedstat_fd, text, sizeof(text) - 1, 0) <= 0)
+		return 0;
+	strtoull(text, &rest, 10);
+	return strtoull(rest, NULL, 10);
+}
+
 int main(void)
 {
+	int schedstat_fd = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
 	CUfunction function;
 	char line[64], *rest;
 
@@ -34,6 +48,7 @@ int main(void)
 		return 1;
 	while (fgets(line, sizeof(line), stdin)) {
 		uint64_t length_ns = (uint64_t)(strtod(line, &rest) * NS_PER_S);
+		uint64_t before_ns = queued_ns(schedstat_fd);
 		uint64_t start_ns = clock__monotonic_ns(), elapsed_ns = 0, launches = 0;
 		long turns = strtol(rest, NULL, 10);
 
@@ -42,7 +57,8 @@ int main(void)
 				launch_after(function, turns);
 			elapsed_ns = clock__monotonic_ns() - start_ns;
 		}
-		printf("%" PRIu64 " %" PRIu64 "\n", launches, elapsed_ns);
+		printf("%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", launches, elapsed_ns,
+		       queued_ns(schedstat_fd) - before_ns);
 		fflush(stdout);
 	}
 	return 0;

@@ -1,5 +1,6 @@
 """What a process costs, and how a figure is shown."""
 
+import random
 import re
 import statistics
 import time
@@ -51,3 +52,20 @@ def show(measure, values, unit, target=None):
         "" if target is None else f"target {target}: {'met' if median <= target else 'MISSED'}"
     )
     print(f"{measure:<66} {median:8.3g} {unit:<6} {spread:<30} {verdict}".rstrip(), flush=True)
+
+
+def show_mean(measure, values, unit, target):
+    """The mean without the highest and lowest twentieth, and its 95% bootstrap interval."""
+
+    def trimmed(sample):
+        cut = len(sample) // 20
+        return statistics.fmean(sorted(sample)[cut : len(sample) - cut])
+
+    draw = random.Random(0)
+    means = sorted(trimmed(draw.choices(values, k=len(values))) for _ in range(2000))
+    low, mean, high = means[50], trimmed(values), means[-51]
+    verdict = "met" if high <= target else "MISSED" if low > target else "UNSETTLED"
+    spread = f"(95%: {low:.2f} to {high:.2f}, {len(values)} blocks)"
+    print(
+        f"{measure:<66} {mean:8.3g} {unit:<6} {spread:<30} target {target}: {verdict}", flush=True
+    )

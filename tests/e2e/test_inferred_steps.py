@@ -146,10 +146,10 @@ def test_a_capture_by_steps_finds_them_in_launches_each_time(lab):
     job.run("load()")
     job.ranks[0].send("compute(10**9, 0.02)")
     lab.agent(cgroup=cgroup, job="j")
-    for name in ("first", "second"):
+    for name, patience in (("first", ["--wait-for-target=120s"]), ("second", [])):
         request = ["capture", "--job=j", "--steps=3", "--wait"]
-        assert "--wait-for-target" in lab.cli(*request, expect=1).stderr
-        lab.cli(*request, "--id", name, "--wait-for-target=120s")
+        assert "--wait-for-target" in lab.cli(*request, "--wait-for-target=0s", expect=1).stderr
+        lab.cli(*request, "--id", name, *patience)
         trace = lab.trace("j", capture=name)
         launches = [e for e in calls_of(trace, 0, "cuda_driver") if e["name"] == "cuLaunchKernel"]
         assert [len(inside(step, launches)) for step in steps_of(trace, 0)] == [12] * 3

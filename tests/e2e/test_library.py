@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -350,6 +351,8 @@ def test_a_file_size_limit_turns_the_library_off(lab):
 def test_threads_launch_through_many_sessions_under_thread_sanitizer(lab):
     env = {
         "CUDA_INJECTION64_PATH": LIBRARIES / "tsan/liblockstep.so",
+        "NCCL_PROFILER_PLUGIN": LIBRARIES / "tsan/liblockstep.so",
+        "NVTX_INJECTION64_PATH": LIBRARIES / "tsan/liblockstep.so",
         "LOCKSTEP_CUPTI": LIBRARIES / "libcupti.so.13",
         "LOCKSTEP_GPU_MODE": "sampled",
         "TSAN_OPTIONS": "ignore_noninstrumented_modules=1 halt_on_error=1",
@@ -363,6 +366,8 @@ def test_threads_launch_through_many_sessions_under_thread_sanitizer(lab):
         process.wait_for(lambda goal=goal: len(ring.drain().launches) > goal, "launching")
         ring.lease(0)
         process.wait_for(lambda: ring.drain().has_obeyed(), "stopping")
+    maps = Path(f"/proc/{process.pid}/maps")
+    process.wait_for(lambda: "memfd:lockstep-nccl" in maps.read_text(), "loading the plugin")
     process.close_stdin()
     process.wait()
     timed = [a.correlation for a in ring.drain().activities]

@@ -1,6 +1,11 @@
-/* launch_threads.c - threads launch kernels, and others mark steps, until standard input closes. */
+/*
+ * launch_threads.c - threads launch kernels, mark steps, make NVTX ranges and call NCCL, until
+ * standard input closes.
+ */
 #include <cuda.h>
 #include <dlfcn.h>
+#include <nccl.h>
+#include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -9,9 +14,8 @@
 #include <unistd.h>
 
 #include "agent/inject/lockstep.h"
+#include "common/macros.h"
 
-#define LAUNCHERS 4
-#define THREADS (LAUNCHERS + 2)
 #define BURST 3
 
 static atomic_bool stopping;
@@ -50,9 +54,56 @@ static void *mark(void *library)
 	return NULL;
 }
 
+static void *make_ranges(void *unused)
+{
+	nvtxDomainHandle_t domain = nvtxDomainCreateA("shared");
+	const nvtxEventAttributes_t event = {
+		.version = NVTX_VERSION,
+		.size = NVTX_EVENT_ATTRIB_STRUCT_SIZE,
+		.messageType = NVTX_MESSAGE_TYPE_REGISTERED,
+		.message.registered = nvtxDomainRegisterStringA(domain, "registered"),
+	};
+	static _Atomic nvtxRangeId_t handed_over;
+
+	while (!stopping) {
+		nvtxRangeId_t range = atomic_exchange_explicit(
+			&handed_over, nvtxRangeStartA("handed over"), memory_order_relaxed);
+
+		/* Without the library, NVTX keeps no depths. */
+		if (nvtxDomainRangePushEx(domain, &event) || nvtxDomainRangePop(domain))
+			abort();
+		if (range)
+			nvtxRangeEnd(range);
+		usleep(3000);
+	}
+	return unused;
+}
+
+static void *reduce(void *unused)
+{
+	ncclComm_t communicator;
+	ncclUniqueId id;
+	CUstream stream;
+
+	if (ncclGetUniqueId(&id) || ncclCommInitRank(&communicator, 1, id, 0) ||
+	    cuStreamCreate(&stream, 0))
+		abort();
+	while (!stopping) {
+		if (ncclAllReduce(NULL, NULL, 1, ncclFloat, ncclSum, communicator,
+				  (cudaStream_t)stream))
+			abort();
+		cuStreamSynchronize(stream);
+		usleep(3000);
+	}
+	ncclCommDestroy(communicator);
+	return unused;
+}
+
 int main(void)
 {
-	pthread_t threads[THREADS];
+	void *(*const jobs[])(void *) = { launch, launch,      launch,      launch, mark,
+					  mark,   make_ranges, make_ranges, reduce, reduce };
+	pthread_t threads[ARRAY_SIZE(jobs)];
 	void *library;
 
 	if (cuInit(0))
@@ -60,14 +111,15 @@ int main(void)
 	library = dlopen(getenv("CUDA_INJECTION64_PATH"), RTLD_NOW | RTLD_NOLOAD);
 	if (!library)
 		return 1;
-	for (int i = 0; i < THREADS; i++) {
-		if (pthread_create(&threads[i], NULL, i < LAUNCHERS ? launch : mark, library))
+	nvtxInitialize(NULL); /* its header does this with plain loads and stores */
+	for (size_t i = 0; i < ARRAY_SIZE(jobs); i++) {
+		if (pthread_create(&threads[i], NULL, jobs[i], library))
 			return 1;
 	}
 	while (getchar() != EOF)
 		continue;
 	stopping = true;
-	for (int i = 0; i < THREADS; i++)
+	for (size_t i = 0; i < ARRAY_SIZE(jobs); i++)
 		pthread_join(threads[i], NULL);
 	return 0;
 }

@@ -35,9 +35,11 @@ $(SIMGPU)/libcuda.so: $(SIMGPU)/libcuda.so.1
 # A threaded workload, and the library with it, under ThreadSanitizer.
 fixtures: $(SIMGPU)/tsan/launch_threads $(SIMGPU)/tsan/liblockstep.so
 
-$(SIMGPU)/tsan/launch_threads: tests/simgpu/launch_threads.c $(SIMGPU)/libcuda.so.1
+$(SIMGPU)/tsan/launch_threads: tests/simgpu/launch_threads.c $(SIMGPU)/libcuda.so.1 \
+		$(SIMGPU)/libnccl.so.2 $(CUDA_HEADERS)/.ready
 	@mkdir -p $(@D)
-	$(call say,CC,$<) $(CC) $(SIMGPU_FLAGS) -g -fsanitize=thread $^ -Wl,-rpath,'$$ORIGIN/..' -o $@
+	$(call say,CC,$<) $(CC) $(SIMGPU_FLAGS) -isystem $(CUDA_HEADERS) -g -fsanitize=thread \
+		$(filter tests/%.c $(SIMGPU)/lib%,$^) -Wl,-rpath,'$$ORIGIN/..' -o $@
 
 $(SIMGPU)/tsan/liblockstep.so: $(LIBRARY_SOURCES) $(wildcard agent/inject/*.h) $(CUDA_HEADERS)/.ready
 	@mkdir -p $(@D)

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "agent/gpu/contention.h"
 #include "agent/gpu/extent.h"
 #include "agent/gpu/schedule.h"
 #include "common/clock.h"
@@ -171,6 +172,9 @@ static void other_work_shortens_the_windows(UNUSED void **state)
 	struct run run = check_job(
 		(struct job){ NS_PER_MS, NS_PER_MS, 10000, .steady_share = 0.003 }, 2000, 0.03);
 
+	assert_between(share(&run), 0.001, 0.0016);
+	run = check_job((struct job){ NS_PER_MS, NS_PER_MS, 10000, .steady_share = 0.0042 }, 2000,
+			0.03);
 	assert_between(share(&run), 0.0002, 0.0006);
 }
 
@@ -210,6 +214,35 @@ static void rare_windows_coincide_with_frequent_ones_and_none_overlap(UNUSED voi
 	assert_int_equal(chosen, 100);
 }
 
+/* A thread that has `usual` of a CPU, and `traced` of one in windows, launches as fast as it can.
+ */
+static double counted_under_load(double usual, double traced)
+{
+	const uint64_t window_ns = 50 * NS_PER_MS, lag_ns = 2 * NS_PER_MS;
+	const double in_window_ns = traced * (double)(window_ns + lag_ns) - (double)lag_ns;
+	const double rest_ns = (double)(INTERVAL_NS - window_ns - lag_ns);
+	struct queue_reading reading = { .tid = 1 };
+	struct contention contention = { 0 };
+
+	for (int window = 0; window < 100; window++) {
+		contention__open(&contention, reading, lag_ns);
+		reading.time_ns += window_ns + lag_ns;
+		reading.queued_ns += (uint64_t)((1 - traced) * (double)(window_ns + lag_ns));
+		contention__close(&contention, reading);
+		reading.time_ns += (uint64_t)rest_ns;
+		reading.queued_ns += (uint64_t)((1 - usual) * rest_ns);
+	}
+	return in_window_ns * (double)(INTERVAL_NS - lag_ns) / (double)window_ns *
+	       contention__factor(&contention) / (in_window_ns + usual * rest_ns);
+}
+
+static void a_thread_that_competes_for_its_cpu_is_counted_in_full(UNUSED void **state)
+{
+	assert_between(counted_under_load(1, 1), 0.999, 1.001);
+	assert_between(counted_under_load(1, 0.7), 0.99, 1.01);
+	assert_between(counted_under_load(0.15, 0.12), 0.99, 1.01);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -218,6 +251,7 @@ int main(void)
 		cmocka_unit_test(bursts_that_cut_windows_are_counted_in_full),
 		cmocka_unit_test(a_jump_in_the_rate_is_cut_and_paid_back),
 		cmocka_unit_test(other_work_shortens_the_windows),
+		cmocka_unit_test(a_thread_that_competes_for_its_cpu_is_counted_in_full),
 		cmocka_unit_test(dear_switching_makes_windows_rarer),
 		cmocka_unit_test(a_slow_job_gets_whole_windows_and_every_stack),
 		cmocka_unit_test(rare_windows_coincide_with_frequent_ones_and_none_overlap),

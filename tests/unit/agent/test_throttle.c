@@ -13,7 +13,8 @@ static const struct throttle_options governed = { BUDGET, .keep_rate = false };
 static double settle(const struct throttle_options *options, double fixed, double sampling,
 		     struct thread_pace *pace)
 {
-	struct thread_load load = { fixed, sampling, STACK_NS / WAIT_USUAL_INTERVAL_NS, STACK_NS };
+	struct thread_load load = { fixed, sampling, STACK_NS / WAIT_USUAL_INTERVAL_NS, STACK_NS,
+				    false };
 
 	for (int review = 0; review < 5; review++) {
 		assert_true(throttle__pace(options, &load, pace));
@@ -26,8 +27,8 @@ static void a_cheap_thread_keeps_its_pace(void **state UNUSED)
 {
 	struct thread_pace pace;
 
-	assert_false(throttle__pace(&governed,
-				    &(struct thread_load){ 0.0002, 0.0004, 0.001, 10000 }, &pace));
+	assert_false(throttle__pace(
+		&governed, &(struct thread_load){ 0.0002, 0.0004, 0.001, 10000, false }, &pace));
 	assert_false(throttle__pace(&governed, &(struct thread_load){ 0 }, &pace));
 }
 
@@ -59,11 +60,21 @@ static void a_cost_that_cannot_be_shed_ends_no_profile(void **state UNUSED)
 	assert_in_range(pace.wait_interval_ns, 79 * NS_PER_MS, 81 * NS_PER_MS);
 }
 
+static void gpu_windows_come_before_stacks_of_waits(void **state UNUSED)
+{
+	struct thread_load load = { 0.0005, 0.0005, 0.002, STACK_NS, .has_windows = true };
+	struct thread_pace pace;
+
+	assert_true(throttle__pace(&governed, &load, &pace));
+	assert_in_range(pace.wait_interval_ns, 53 * NS_PER_MS, 54 * NS_PER_MS);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_cheap_thread_keeps_its_pace),
 		cmocka_unit_test(stacks_of_waits_give_way_before_samples),
+		cmocka_unit_test(gpu_windows_come_before_stacks_of_waits),
 		cmocka_unit_test(dear_samples_are_thinned_unless_the_user_chose_their_rate),
 		cmocka_unit_test(a_cost_that_cannot_be_shed_ends_no_profile),
 	};
