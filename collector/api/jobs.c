@@ -61,7 +61,7 @@ static json_t *describe_captures(const struct store_job *job)
 	return captures;
 }
 
-static json_t *describe_counters(const struct store_losses *losses)
+json_t *api__describe_losses(const struct store_losses *losses)
 {
 	json_t *counters = json_array();
 
@@ -114,7 +114,7 @@ static json_t *describe_job(const struct store_job *job, const struct store_loss
 			 (json_int_t)job->world_size, "rolled_up_ns", (json_int_t)job->rolled_up_ns,
 			 "deleted_ns", (json_int_t)job->deleted_ns, "nodes", describe_nodes(job),
 			 "ranks", describe_ranks(job), "placement", describe_placement(job),
-			 "captures", describe_captures(job), "losses", describe_counters(losses),
+			 "captures", describe_captures(job), "losses", api__describe_losses(losses),
 			 "gaps", describe_gaps(losses), "overhead",
 			 describe_overhead(&job->overhead));
 }

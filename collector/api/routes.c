@@ -8,6 +8,7 @@
 #include "collector/export/device_routes.h"
 #include "collector/export/profile_routes.h"
 #include "collector/export/trace_routes.h"
+#include "collector/report/report_routes.h"
 #include "collector/monitor/finding_routes.h"
 
 static const struct api_route routes[] = {
@@ -15,6 +16,7 @@ static const struct api_route routes[] = {
 	{ "GET", "/api/v1/job", API_RIGHT_READ, api__job },
 	{ "GET", "/api/v1/health", API_RIGHT_READ, api__health },
 	{ "GET", "/api/v1/profile", API_RIGHT_READ, api__profile },
+	{ "GET", "/api/v1/report", API_RIGHT_READ, api__report },
 	{ "GET", "/api/v1/devices", API_RIGHT_READ, api__devices },
 	{ "GET", "/api/v1/diff", API_RIGHT_READ, api__diff },
 	{ "GET", "/api/v1/trace", API_RIGHT_READ, api__coordinated_trace },

@@ -16,6 +16,7 @@ int command__trace(int argc, char **argv);
 int command__capture(int argc, char **argv);
 int command__stop(int argc, char **argv);
 int command__stacks(int argc, char **argv);
+int command__report(int argc, char **argv);
 int command__import(int argc, char **argv);
 int command__watch(int argc, char **argv);
 

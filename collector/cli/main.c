@@ -14,6 +14,7 @@ static const struct command {
 } commands[] = {
 	{ "run", command__run, "Profile a command on this machine" },
 	{ "jobs", command__jobs, "List the jobs that have data" },
+	{ "report", command__report, "Say what holds a job up, and where its time goes" },
 	{ "profile", command__profile, "Show where a job's time goes" },
 	{ "devices", command__devices, "Show the state of a job's GPUs" },
 	{ "diff", command__diff, "Compare two jobs, ranks or time ranges" },

@@ -134,6 +134,21 @@ static int write_profiles(const struct profile_source *source, struct profile_fo
 	return status;
 }
 
+static int write_report(const struct profile_source *source, const char *format, const char *suffix)
+{
+	const struct api_parameter parameters[] = {
+		{ "job", source->job },
+		{ "capture", source->id },
+		{ "format", format },
+		{ 0 },
+	};
+	const struct api_request call = { .path = "/api/v1/report", .parameters = parameters };
+	char path[PATH_MAX + NAME_ROOM];
+
+	snprintf(path, sizeof(path), "%s/report%s", source->dir, suffix);
+	return client__save(source->client, &call, path);
+}
+
 int watch_output__write(struct client *client, const json_t *capture, const char *job,
 			const struct profiler_config *config, const char *dir)
 {
@@ -142,9 +157,12 @@ int watch_output__write(struct client *client, const json_t *capture, const char
 					       dir, config->request };
 	int status = config->exports[EXPORT_TRACE] ? write_traces(client, capture, dir) : 0;
 
-	if (config->analyse)
+	if (config->analyse) {
+		status = write_report(&source, "text", ".txt") ?: status;
+		status = write_report(&source, "json", ".json") ?: status;
 		status = write_profiles(&source, (struct profile_format){ "text", ".txt" })
 				 ?: status;
+	}
 	for (int type = EXPORT_COLLAPSED; type < EXPORT_COUNT; type++)
 		if (config->exports[type])
 			status = write_profiles(&source, profile_formats[type]) ?: status;
