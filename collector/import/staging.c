@@ -9,7 +9,6 @@
 #include "collector/store/writer.h"
 #include "common/clock.h"
 #include "common/macros.h"
-#include "common/message.h"
 
 /*
  * Comes before a message's outline and the message. The outline lacks the events, of which the
@@ -77,7 +76,8 @@ static int store_outline(struct store *store, const struct header *header, const
 		batch.timeline = &timeline;
 		err = store__add(store, &batch, data + header->outline_bytes, header->bytes);
 	}
-	message__free(outline);
+	if (outline)
+		wire__batch__free_unpacked(outline, NULL);
 	free(events);
 	return err;
 }
