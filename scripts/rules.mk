@@ -9,7 +9,7 @@ C_FILES = $(call files,-name '*.[ch]')
 TYPED_FILES = $(filter-out tests/%,$(call files,-name '*.py'))
 SHELL_FILES = $(shell grep -lE '^\#!.*(bash|/sh)' .ci/* $(call files,-perm -u+x -not -name '*.py'))
 
-.PHONY: deps demo lint lint-format lint-python lint-shell lint-tidy format
+.PHONY: deps demo docs lint lint-format lint-python lint-shell lint-tidy format
 
 deps: ## Install what the build needs, on Debian or Ubuntu
 	$(Q)scripts/deps build
@@ -18,6 +18,9 @@ demo: ## Install what is needed, build, and profile a small multi-rank job into 
 	$(Q)scripts/deps build
 	$(Q)$(MAKE) --no-print-directory -j$$(nproc) all simgpu
 	$(Q)LOCKSTEP_BUILD=$(abspath $(O)) scripts/demo
+
+docs: all ## Write docs/options.md from the programs' option tables
+	$(Q)scripts/option-reference $(O)/bin >docs/options.md
 
 lint: ## Install and run every linter; `make tidy/FILE` runs clang-tidy on one file
 	$(Q)scripts/deps lint
@@ -32,7 +35,7 @@ lint-python:
 	$(if $(TYPED_FILES),$(call say,MYPY,Python) $(VENV)/bin/mypy $(TYPED_FILES))
 
 lint-shell:
-	$(call say,SHELL,scripts) shellcheck $(SHELL_FILES)
+	$(call say,SHELL,scripts) shellcheck $(SHELL_FILES) $(call files,-name '*.bash')
 
 lint-tidy:
 	$(Q)$(MAKE) --no-print-directory $(addprefix tidy/,$(filter-out $(FOREIGN) %.h,$(C_FILES)))

@@ -120,8 +120,8 @@ static uint64_t tick(void *context, uint64_t now_ns)
 	struct meter *meter = context;
 
 	if (now_ns >= meter->due_ns) {
-		take_reading(meter);
 		health__beat(meter->health, NULL);
+		take_reading(meter);
 		meter->due_ns = now_ns + READING_INTERVAL_NS;
 	}
 	return meter->due_ns;

@@ -62,7 +62,7 @@ static int take_batch(const struct ingest *ingest, const struct ingest_message *
 	return err == -EEXIST ? 0 : err;
 }
 
-int ingest__take(const struct ingest *ingest, const struct ingest_message *message)
+static int take_one(const struct ingest *ingest, const struct ingest_message *message)
 {
 	const char *reason = "it is not valid";
 	int err = 0;
@@ -72,6 +72,27 @@ int ingest__take(const struct ingest *ingest, const struct ingest_message *messa
 	if (ingest->take_json)
 		err = ingest->take_json(ingest->context, ingest->store, message, &reason);
 	return err == -EBADMSG ? set_aside(ingest, message, reason) : err;
+}
+
+static void tally(struct ingest_counters *counters, const struct ingest_message *messages,
+		  size_t count)
+{
+	uint64_t now_ns = clock__unix_ns(), oldest_ns = now_ns;
+
+	if (!counters)
+		return;
+	for (const struct ingest_message *m = messages; m < messages + count; m++) {
+		counters->messages[m->topic]++;
+		counters->bytes += m->bytes;
+		oldest_ns = MIN(oldest_ns, m->sent_ns ?: now_ns);
+	}
+	counters->lag_ns = now_ns - oldest_ns;
+}
+
+int ingest__take(const struct ingest *ingest, const struct ingest_message *message)
+{
+	tally(ingest->counters, message, 1);
+	return take_one(ingest, message);
 }
 
 /* Empties the group, and stores it unless `err` is set. */
@@ -106,33 +127,19 @@ static int take_batches(const struct ingest *ingest, const struct ingest_message
 	return flush(ingest->store, &group, err);
 }
 
-static void tally(struct ingest_counters *counters, const struct ingest_message *messages,
-		  size_t count)
-{
-	uint64_t now_ns = clock__unix_ns(), oldest_ns = now_ns;
-
-	for (const struct ingest_message *m = messages; m < messages + count; m++) {
-		counters->messages[m->topic]++;
-		counters->bytes += m->bytes;
-		oldest_ns = MIN(oldest_ns, m->sent_ns ?: now_ns);
-	}
-	counters->lag_ns = now_ns - oldest_ns;
-}
-
 int ingest__take_all(const struct ingest *ingest, const struct ingest_message *messages,
 		     size_t count)
 {
 	int err = take_batches(ingest, messages, count);
 	size_t i = 0;
 
-	if (ingest->counters)
-		tally(ingest->counters, messages, count);
+	tally(ingest->counters, messages, count);
 	while (i < count && is_batch(&messages[i]))
 		i++;
 	if (err || i == count)
 		return err;
 	for (err = store__begin(ingest->store); i < count && !err; i++)
 		if (!is_batch(&messages[i]))
-			err = ingest__take(ingest, &messages[i]);
+			err = take_one(ingest, &messages[i]);
 	return store__end(ingest->store, err);
 }

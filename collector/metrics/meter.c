@@ -101,13 +101,23 @@ static int compare_jobs(const void *first, const void *second)
 		       ?: strcmp(a->name, b->name);
 }
 
+static int add_row(const struct digest_row *row, void *sum)
+{
+	digest__add(sum, &row->digest);
+	return 0;
+}
+
 static int measure(struct store *store, struct job_figures *figures)
 {
+	struct store_selection recent = { .job = figures->name };
 	struct store_job job = { 0 };
+	struct digest sum = { 0 };
 	int err = store__job(store, figures->name, &job);
 
-	figures->values[FIGURE_STEP] = NAN;
-	figures->values[FIGURE_GPU_IDLE] = NAN;
+	recent.from_ns = job.end_ns - MIN(job.end_ns, RECENT_NS);
+	err = err ?: digest__each(store, &recent, add_row, &sum);
+	figures->values[FIGURE_STEP] = digest__step_ns(&sum) / NS_PER_S;
+	figures->values[FIGURE_GPU_IDLE] = digest__idle_share(&sum);
 	figures->values[FIGURE_OVERHEAD] =
 		job.overhead.observed_ns > 0 ? overhead_sum__share(&job.overhead) : NAN;
 	store_job__clear(&job);
@@ -129,8 +139,8 @@ static int take_survey(struct store *store, size_t max_jobs, struct survey *s)
 				 "u", since_ns);
 	err = err
 		      ?: sql__each(store, take_job, s,
-				   "SELECT name, (SELECT count(DISTINCT rank) FROM ranks WHERE job "
-				   "= jobs.id)"
+				   "SELECT name, (SELECT count(DISTINCT rank) FROM ranks"
+				   " WHERE job = jobs.id)"
 				   " FROM jobs WHERE end_ns > ?",
 				   "u", since_ns);
 	if (s->jobs.count)
