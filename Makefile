@@ -43,7 +43,7 @@ PROGRAMS := $(if $(wildcard agent/main.c),$(O)/bin/lockstep-agent) \
 all: $(PROGRAMS) ## Build the programs into build/bin and the library into build/lib
 
 -include bpf/rules.mk agent/inject/rules.mk agent/nvml/rules.mk collector/*/rules.mk tests/rules.mk tests/*/rules.mk \
-	scripts/rules.mk deploy/rules.mk
+	scripts/rules.mk deploy/rules.mk deploy/package/rules.mk
 
 $(O)/gen/%.pb-c.c $(O)/gen/%.pb-c.h: %.proto
 	@mkdir -p $(O)/gen
