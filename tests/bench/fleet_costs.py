@@ -36,10 +36,12 @@ def recording(lab):
     cgroup = lab.cgroup()
     ddp = DdpJob(lab, "ddp", [cgroup])
     command = [PYTHON, ROOT / "tests/simgpu/demo_job.py", "--ranks", 2, "--steps", 10**8]
-    gpu = lab.spawn(*command, "--slow-rank", -1, cgroup=cgroup, env=LIBRARY | {"LOCKSTEP_JOB": "gpu"})
+    gpu = lab.spawn(
+        *command, "--slow-rank", -1, cgroup=cgroup, env=LIBRARY | {"LOCKSTEP_JOB": "gpu"}
+    )
     ddp.wait_for_steps(3)
-    # A rank gets as many samples as it would with a core of its own.
-    crowding = max(1, (os.getloadavg()[0] + 4) / os.cpu_count())
+    # Enough for a rank to get the samples that it would with a core of its own.
+    crowding = 1 + (os.getloadavg()[0] + 4) / os.cpu_count()
     agent = lab.agent(cgroup=cgroup, data=data, hz=round(FLEET_HZ * crowding), window=None)
     time.sleep(RECORD_S + WINDOW_S)
     agent.stop()
@@ -147,7 +149,9 @@ def flame_graph(lab):
             began = time.monotonic()
             collector.get("/api/v1/profile", job="job0", format="svg", **{"from": "-1h"})
             served.append(time.monotonic() - began)
-            spent.append(time_command(lab, "profile", "job0", "--from", "-1h", "--format", "svg")[1])
+            spent.append(
+                time_command(lab, "profile", "job0", "--from", "-1h", "--format", "svg")[1]
+            )
             time.sleep(2)
         show("A flame graph of an hour of 64 ranks, while ingesting", served, "s", 1)
         show("The same, in CPU time", spent, "s", 1)

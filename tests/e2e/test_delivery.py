@@ -37,7 +37,10 @@ def ddp(module_lab, kafka):
 def test_two_nodes_give_one_job_with_four_ranks(ddp):
     [job] = [job for job in ddp.jobs() if job["ranks"]]
     assert (job["name"], job["world_size"], job["nodes"]) == (JOB, 4, NODES)
-    assert job["placement"] == [{"rank": rank, "node": NODES[rank // 2]} for rank in range(4)]
+    assert job["placement"] == [
+        {"rank": rank, "node": NODES[rank // 2], "pod": None, "namespace": None}
+        for rank in range(4)
+    ]
     assert job["gaps"] == []
     ranks = [ddp.profile(JOB, rank=rank) for rank in range(4)]
     for profile in ranks:

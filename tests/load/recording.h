@@ -1,7 +1,8 @@
 /*
  * recording.h - windows for a node of 8 ranks, made from those that a real agent recorded. Each
  * rank's window is that of one recorded rank of every job in the recording, so a job on the CPU can
- * give its deep stacks and one on the simulated GPU its kernels. Steps come from the first job.
+ * give its deep stacks and one on the simulated GPU its kernels. Samples, waits and steps come from
+ * the first job alone, and samples are thinned to those of one busy core at the default 19 Hz.
  */
 #ifndef LOCKSTEP_TESTS_RECORDING_H
 #define LOCKSTEP_TESTS_RECORDING_H
