@@ -7,6 +7,8 @@
 #include "common/macros.h"
 
 #define GZIP_WINDOW_BITS (15 + 16) /* zlib's way to ask for the gzip wrapper */
+/* At the default of 6, compressing a trace takes longer than all the rest of its export. */
+#define COMPRESSION_LEVEL 2
 #define MEMORY_LEVEL 8
 
 struct gzip {
@@ -62,7 +64,7 @@ FILE *gzip__open(FILE *out)
 	if (!gzip)
 		return NULL;
 	gzip->out = out;
-	if (deflateInit2(&gzip->stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
+	if (deflateInit2(&gzip->stream, COMPRESSION_LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS,
 			 MEMORY_LEVEL, Z_DEFAULT_STRATEGY) == Z_OK)
 		file = fopencookie(
 			gzip, "w",

@@ -219,6 +219,22 @@ static void write_counter(struct trace_file *file, const struct trace_event *eve
 	send_event(file, event->start_ns, 0);
 }
 
+/* Perfetto aborts on JSON that is a bare null, so only arrays and objects go as JSON. */
+static void write_json(struct trace_file *file, struct trace_value value)
+{
+	struct bytes *out = &((struct perfetto_state *)file->state)->event;
+	char first = *value.json.at;
+
+	if (first == '[' || first == '{')
+		protobuf__bytes(out, ARGUMENT_JSON, value.json.at, value.json.length);
+	else if (first == 't' || first == 'f')
+		protobuf__number(out, ARGUMENT_BOOLEAN, first == 't');
+	else if (isfinite(number_of(value)))
+		protobuf__real(out, ARGUMENT_REAL, number_of(value));
+	else
+		write_text(file, TEXT_VALUE, value.json);
+}
+
 static void write_argument(struct trace_file *file, const struct trace_event *event,
 			   const char *key, struct trace_value value)
 {
@@ -230,12 +246,14 @@ static void write_argument(struct trace_file *file, const struct trace_event *ev
 			write_counter(file, event, key, number_of(value));
 		return;
 	}
+	if (value.type == VALUE_JSON && slice__is(value.json, "null"))
+		return;
 	argument = protobuf__open(out, EVENT_ARGUMENT);
 	write_text(file, TEXT_KEY, SLICE(key));
 	if (value.type == VALUE_TEXT)
 		write_text(file, TEXT_VALUE, SLICE(value.text));
 	else if (value.type == VALUE_JSON)
-		protobuf__bytes(out, ARGUMENT_JSON, value.json.at, value.json.length);
+		write_json(file, value);
 	else if (value.type == VALUE_REAL)
 		protobuf__real(out, ARGUMENT_REAL, value.real);
 	else

@@ -18,6 +18,7 @@ SLICES = "SELECT category, name, ts, dur FROM slice WHERE category != 'lockstep'
 ARROWS = """SELECT a.name, b.name, extract_arg(a.arg_set_id, '{0}.rank'),
     extract_arg(b.arg_set_id, '{0}.rank')
     FROM flow JOIN slice a ON a.id = slice_out JOIN slice b ON b.id = slice_in"""
+ODD_ARGUMENTS = '{"args": {"a": null, "b": [null, {}], "c": true, "d": 1e999, "e": nan, "f": 0.5}}'
 PREFIXES = {"json": "args", "pftrace": "debug"}
 
 
@@ -45,6 +46,7 @@ def tangled(module_lab):
     ]
     events += [event("kernel", 1000 + at, 500, name="wide", stream=3) for at in range(300)]
     events.append(event("kernel", 5000, 1, "main;a<b>", name=AWKWARD, stream=7))
+    events.append(event("operator", 7, 1, name="launcher", rank=-1, pid=99, detail=ODD_ARGUMENTS))
     gauge = event("gauge", 5, name="power_milliwatts", number=70_000)
     chunks = [
         batch("tangled", events[::2], capture="c", last=False),

@@ -6,6 +6,7 @@ It runs in the readers' own environment. What the tool cannot do is given as the
 import json
 import logging
 import sys
+import time
 import warnings
 from pathlib import Path
 
@@ -49,7 +50,11 @@ def main():
     # Its pool of processes costs more than these files take.
     parse = Trace.parse_traces
     Trace.parse_traces = lambda self, *_, **__: parse(self, use_multiprocessing=False)
-    Path(sys.argv[1]).write_text(json.dumps([attempt(read, folder) for folder in sys.argv[2:]]))
+    results = []
+    for index, folder in enumerate(sys.argv[2:]):
+        results.append(attempt(read, folder))
+        print(f"read folder {index}; {time.process_time():.1f} s of CPU so far", flush=True)
+    Path(sys.argv[1]).write_text(json.dumps(results))
 
 
 if __name__ == "__main__":

@@ -139,5 +139,8 @@ def hta_breakdowns(lab, folders):
     if not (READERS / "bin/python").exists():
         pytest.skip(MISSING)
     output = lab.dir / "breakdowns.json"
-    lab.run(READERS / "bin/python", "-I", HERE / "hta_breakdowns.py", output, *folders)
+    reader = lab.spawn(READERS / "bin/python", "-I", HERE / "hta_breakdowns.py", output, *folders)
+    for index in range(len(folders)):  # each gets the whole patience
+        reader.wait_for_output(f"read folder {index};")
+    reader.wait(0)
     return json.loads(output.read_text())
