@@ -11,6 +11,7 @@
 #include "agent/control/gpu_source.h"
 #include "agent/marks/marks.h"
 #include "agent/gpu/clients.h"
+#include "agent/gpu/probe_link.h"
 #include "agent/metrics/meter.h"
 #include "agent/nvml/devices.h"
 #include "agent/options.h"
@@ -154,7 +155,15 @@ static int make_control(struct pipeline *pipeline)
 static int connect_control(struct pipeline *pipeline)
 {
 	struct capture_source gpu = gpu_source__make(pipeline->parts.gpu);
+	const struct agent_options *options = pipeline->options;
+	struct abilities abilities = {
+		.offcpu = !options->no_offcpu,
+		.launch_windows = options->gpu.window_ns > 0,
+		.fast_probes = !options->gpu.perf_uprobes && prober__has_multi_links(),
+		.nvml = pipeline->devices != NULL,
+	};
 
+	control__set_abilities(pipeline->control, abilities);
 	if (control__add_source(pipeline->control, &gpu) || control__connect(pipeline->control))
 		return out_of_memory();
 	return 0;

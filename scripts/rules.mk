@@ -25,7 +25,7 @@ docs: all ## Write docs/options.md from the programs' option tables
 lint: ## Install and run every linter; `make tidy/FILE` runs clang-tidy on one file
 	$(Q)scripts/deps lint
 	$(Q)$(MAKE) --no-print-directory -j$$(nproc) -k -Otarget lint-format lint-python lint-shell \
-		lint-tidy
+		lint-web lint-tidy
 
 lint-format:
 	$(call say,FORMAT,C) $(CLANG_FORMAT) --dry-run -Werror $(C_FILES)
@@ -46,7 +46,8 @@ tidy/%: % | $(PROTO_HEADERS) $(SKELETON) $(SIMGPU_HEADERS)/.ready
 	$(call say,TIDY,$<) report=$$($(CLANG_TIDY) --quiet $< -- $(TIDY_FLAGS) 2>&1) || \
 		{ echo "$$report"; exit 1; }
 
-format: ## Format the C and Python files
+format: ## Format the C, Python and web files
 	$(Q)scripts/deps lint
 	$(Q)$(CLANG_FORMAT) -i $(C_FILES)
 	$(Q)$(VENV)/bin/ruff check -q --select I --fix . && $(VENV)/bin/ruff format -q .
+	$(Q)$(MAKE) --no-print-directory format-web

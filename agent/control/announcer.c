@@ -48,8 +48,11 @@ void announcer__beat(struct announcer *a, const struct roster *roster, bool leav
 		if (!process.exited && process.job)
 			list_process(jobs, &process);
 	}
-	beat = json_pack("{s:s, s:s, s:b, s:b, s:o}", "type", "heartbeat", "release",
-			 LOCKSTEP_VERSION, "gpu", gpu, "leaving", leaving, "jobs", jobs);
+	beat = json_pack("{s:s, s:s, s:b, s:b, s:o, s:{s:b, s:b, s:b, s:b}}", "type", "heartbeat",
+			 "release", LOCKSTEP_VERSION, "gpu", gpu, "leaving", leaving, "jobs", jobs,
+			 "abilities", "offcpu", a->abilities.offcpu, "launch_windows",
+			 a->abilities.launch_windows, "fast_probes", a->abilities.fast_probes,
+			 "nvml", a->abilities.nvml);
 	announcer__send(a, beat);
 	json_decref(beat);
 }

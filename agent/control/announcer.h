@@ -5,7 +5,16 @@
 #include "agent/control/roster.h"
 #include "agent/profiles/outbox.h"
 
+/* What this agent can do on its node. Each field is a member of a heartbeat's `abilities`. */
+struct abilities {
+	bool offcpu;
+	bool launch_windows; /* always-on GPU windows; captures trace launches without them */
+	bool fast_probes;    /* uprobe_multi links */
+	bool nvml;
+};
+
 struct announcer {
+	struct abilities abilities;
 	const char *node;
 	uint64_t agent_run;
 	message_sink sink;

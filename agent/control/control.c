@@ -376,6 +376,11 @@ int control__add_source(struct control *ctl, const struct capture_source *source
 	return vector__push(&ctl->sources, *source);
 }
 
+void control__set_abilities(struct control *ctl, struct abilities abilities)
+{
+	ctl->announcer.abilities = abilities;
+}
+
 int control__connect(struct control *ctl)
 {
 	struct process_observer observer = { on_start, on_exec, on_mapping, on_gone, ctl };

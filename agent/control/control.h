@@ -6,6 +6,7 @@
 #define LOCKSTEP_CONTROL_H
 
 #include "agent/captures/capture.h"
+#include "agent/control/announcer.h"
 #include "agent/pipeline.h"
 #include "common/kafka.h"
 
@@ -45,6 +46,8 @@ int control__new(const struct pipeline_parts *parts, const struct control_option
 		 struct control **out);
 void control__free(struct control *ctl); /* accepts NULL */
 int control__add_source(struct control *ctl, const struct capture_source *source);
+/* For the heartbeats. */
+void control__set_abilities(struct control *ctl, struct abilities abilities);
 /* Call it after every source has joined the loop and the process table, so that they go first. */
 int control__connect(struct control *ctl);
 /* After the last events: closes the captures and says that the node is leaving. */

@@ -62,6 +62,10 @@ void api__dispatch(struct api_call *call, const struct api_route *route)
 
 	call->status = API_OK;
 	call->content_type = "application/json";
+	if (route->right == API_RIGHT_NONE) {
+		route->handler(call);
+		return;
+	}
 	if (store__connect(call->services->data_dir, call->services->database,
 			   reads ? STORE_READ : STORE_WRITE, &call->store)) {
 		call->status = API_UNAVAILABLE;

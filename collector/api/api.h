@@ -32,6 +32,7 @@ enum api_status {
 };
 
 enum api_right {
+	API_RIGHT_NONE = 0, /* a fixed file: it needs no token, and its handler gets no store */
 	API_RIGHT_READ = 1,
 	API_RIGHT_CAPTURE = 2,
 };
@@ -51,7 +52,8 @@ struct api_request {
 /* What handlers may use besides the store. */
 struct api_services {
 	const char *data_dir;
-	const char *database; /* for store__connect() */
+	const char *reply_dir; /* where the server builds replies; NULL for `data_dir` */
+	const char *database;  /* for store__connect() */
 };
 
 /* One request while it is answered. */

@@ -10,8 +10,19 @@
 #include "collector/export/trace_routes.h"
 #include "collector/report/report_routes.h"
 #include "collector/monitor/finding_routes.h"
+#include "collector/views/views.h"
 
+/* openapi.yaml describes each of these, and a test compares the two. */
 static const struct api_route routes[] = {
+	{ "GET", "/", API_RIGHT_NONE, api__asset },
+	{ "GET", "/app.js", API_RIGHT_NONE, api__asset },
+	{ "GET", "/app.css", API_RIGHT_NONE, api__asset },
+	{ "GET", "/api/v1/openapi.json", API_RIGHT_NONE, api__asset },
+	{ "GET", "/api/v1/flame", API_RIGHT_READ, api__flame },
+	{ "GET", "/api/v1/fleet", API_RIGHT_READ, api__fleet },
+	{ "GET", "/api/v1/series", API_RIGHT_READ, api__series },
+	{ "GET", "/api/v1/timeline", API_RIGHT_READ, api__timeline },
+	{ "GET", "/api/v1/report/html", API_RIGHT_READ, api__report_page },
 	{ "GET", "/api/v1/jobs", API_RIGHT_READ, api__jobs },
 	{ "GET", "/api/v1/job", API_RIGHT_READ, api__job },
 	{ "GET", "/api/v1/health", API_RIGHT_READ, api__health },

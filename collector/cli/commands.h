@@ -18,6 +18,7 @@ int command__stop(int argc, char **argv);
 int command__stacks(int argc, char **argv);
 int command__report(int argc, char **argv);
 int command__import(int argc, char **argv);
+int command__ui(int argc, char **argv);
 int command__watch(int argc, char **argv);
 
 #endif

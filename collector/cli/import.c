@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "collector/cli/commands.h"
-#include "collector/cli/progress.h"
+#include "collector/client/progress.h"
 #include "collector/client/client.h"
 #include "common/log.h"
 #include "common/utf8.h"

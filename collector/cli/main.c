@@ -25,6 +25,7 @@ static const struct command {
 	{ "import", command__import, "Read PyTorch profiler files into a job" },
 	{ "watch", command__watch, "Start a capture whenever a file is saved" },
 	{ "mode", command__mode, "Switch GPU profiling to sampled, on-demand or off" },
+	{ "ui", command__ui, "Serve the web page for a data directory" },
 	{ "doctor", command__doctor, "Check what this machine supports" },
 };
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "collector/client/remote.h"
+#include "collector/client/watched_stream.h"
 #include "collector/store/directory.h"
 #include "common/log.h"
 
@@ -137,10 +138,15 @@ static void show_note(struct client *client, const char *note)
 
 int client__call(struct client *client, const struct api_request *request, FILE *out)
 {
-	struct api_call call = { .request = request, .services = &client->services, .out = out };
+	FILE *watched = watched_stream__open(out);
+	struct api_call call = { .request = request,
+				 .services = &client->services,
+				 .out = watched ?: out };
 	int status = EXIT_SUCCESS;
 
 	answer(client, &call);
+	if (watched)
+		(void)fclose(watched); /* a failure shows on `out` */
 	if (fflush(out) || ferror(out)) {
 		log_error("cannot write the output: %s", strerror(errno));
 		status = EXIT_FAILURE;

@@ -6,6 +6,9 @@
 #include "collector/coordination/outcome.h"
 #include "collector/export/trace_routes.h"
 #include "collector/store/sql.h"
+#include "common/losses.h"
+
+#define NODE_LOSSES_NS (3600 * NS_PER_S)
 
 struct capture_query {
 	const char *id, *job;
@@ -73,16 +76,50 @@ int api__captures(struct api_call *call)
 static int take_node(struct sql_row *row, void *nodes)
 {
 	json_t *beat = sql__json(row, 0), *jobs = json_object_get(beat, "jobs");
+	json_t *abilities = json_object_get(beat, "abilities");
 	uint64_t seen_ns = sql__unsigned(row, 1);
 	const char *state = seen_ns + NODE_ALIVE_NS > clock__unix_ns() ? "alive" : "silent";
-	json_t *node = json_pack("{ss ss so ss sb so}", "node", field__text(beat, "node"), "state",
-				 field__flag(beat, "leaving") ? "stopped" : state, "seen",
-				 request__time(seen_ns), "release", field__text(beat, "release"),
-				 "gpu", field__flag(beat, "gpu"), "jobs",
-				 json_is_object(jobs) ? json_incref(jobs) : json_object());
+	json_t *node = json_pack(
+		"{ss ss so ss sb so so s[]}", "node", field__text(beat, "node"), "state",
+		field__flag(beat, "leaving") ? "stopped" : state, "seen", request__time(seen_ns),
+		"release", field__text(beat, "release"), "gpu", field__flag(beat, "gpu"), "jobs",
+		json_is_object(jobs) ? json_incref(jobs) : json_object(), "abilities",
+		json_is_object(abilities) ? json_incref(abilities) : json_object(), "losses");
 
 	json_decref(beat);
 	return json_array_append_new(nodes, node) ? -ENOMEM : 0;
+}
+
+static int take_node_loss(struct sql_row *row, void *lists)
+{
+	json_t *list = json_object_get(lists, sql__text(row, 0));
+	const char *name = sql__text(row, 1);
+
+	if (!list)
+		return 0;
+	return json_array_append_new(list, json_pack("{ss sI sb sb ss}", "name", name, "count",
+						     (json_int_t)sql__unsigned(row, 2), "unknown",
+						     sql__signed(row, 3) != 0, "node_wide", true,
+						     "text", loss__describe(name)))
+		       ? -ENOMEM
+		       : 0;
+}
+
+static int add_node_losses(struct store *store, const json_t *nodes)
+{
+	json_t *lists = json_object(), *node;
+	size_t i;
+	int err;
+
+	json_array_foreach(nodes, i, node)
+		json_object_set(lists, field__text(node, "node"), json_object_get(node, "losses"));
+	err = sql__each(store, take_node_loss, lists,
+			"SELECT node, name, sum(CAST(count AS REAL)), max(unknown) FROM losses"
+			" JOIN runs ON runs.id = losses.run WHERE losses.end_ns > ?"
+			" GROUP BY node, name ORDER BY node, name",
+			"u", clock__unix_ns() - NODE_LOSSES_NS);
+	json_decref(lists);
+	return err;
 }
 
 int api__nodes(struct api_call *call)
@@ -93,6 +130,7 @@ int api__nodes(struct api_call *call)
 	if (!err)
 		err = sql__each(call->store, take_node, nodes,
 				"SELECT heartbeat, seen_ns FROM nodes ORDER BY name", "");
+	err = err ?: add_node_losses(call->store, nodes);
 	err = err ?: api__reply_json(call, json_incref(nodes));
 	json_decref(nodes);
 	return err;

@@ -5,13 +5,13 @@ const svg = document.documentElement;
 const [LEFT, WIDTH, LETTER_WIDTH] = svg.dataset.layout.split(" ").map(Number);
 const SLACK = 1e-8;
 const byId = (id) => document.getElementById(id);
-const frames = Array.from(document.querySelectorAll("#frames > g"), (g) => {
+const allFrames = Array.from(document.querySelectorAll("#frames > g"), (g) => {
   const [start, width, depth] = g.dataset.box.split(" ").map(Number);
   const [title, rect, text] = g.children;
   const name = title.textContent.slice(0, title.textContent.lastIndexOf(" ("));
   return { g, title, rect, text, name, start, end: start + width, depth };
 });
-const frameOf = new Map(frames.map((frame) => [frame.g, frame]));
+const frameOf = new Map(allFrames.map((frame) => [frame.g, frame]));
 
 function fit(name, pixels) {
   const room = Math.floor(pixels / LETTER_WIDTH) - 1;
@@ -22,7 +22,7 @@ function fit(name, pixels) {
 
 function zoom(target) {
   const scale = WIDTH / (target.end - target.start);
-  for (const frame of frames) {
+  for (const frame of allFrames) {
     const start = Math.max(frame.start, target.start);
     const width = Math.min(frame.end, target.end) - start;
     frame.g.classList.toggle("hidden", width <= SLACK);
@@ -40,7 +40,7 @@ function zoom(target) {
 // Matches the text itself, or else as a regular expression: names are full of brackets.
 function matcher(term) {
   const contains = (name) => name.toLowerCase().includes(term.toLowerCase());
-  if (frames.some((frame) => contains(frame.name))) return contains;
+  if (allFrames.some((frame) => contains(frame.name))) return contains;
   try {
     const pattern = new RegExp(term, "i");
     return (name) => pattern.test(name);
@@ -53,7 +53,7 @@ function search(term) {
   const matches = matcher(term);
   let share = 0;
   let covered = 0; // frames come callers first and left to right, so nested matches count once
-  for (const frame of frames) {
+  for (const frame of allFrames) {
     const hit = term !== "" && frame.depth > 0 && matches(frame.name);
     frame.g.classList.toggle("match", hit);
     if (hit && frame.end > covered) {
@@ -70,7 +70,7 @@ function ask() {
 }
 
 function reset() {
-  if (frames.length) zoom(frames[0]);
+  if (allFrames.length) zoom(allFrames[0]);
 }
 
 byId("frames").addEventListener("click", (event) => zoom(frameOf.get(event.target.parentNode)));

@@ -161,8 +161,8 @@ static struct profile_filter default_to_import(const struct store_job *job,
 	return filter;
 }
 
-static int load(struct api_call *call, struct catalog *catalog, enum profile_type type,
-		const struct profile_filter *filter, struct profile *out)
+int api__load_profile(struct api_call *call, struct catalog *catalog, enum profile_type type,
+		      const struct profile_filter *filter, struct profile *out)
 {
 	struct store_job job = { 0 };
 	struct profile_filter chosen;
@@ -264,7 +264,7 @@ static int write_profile(struct api_call *call, enum profile_format format,
 	}
 }
 
-static int note_losses(struct api_call *call, const struct profile_filter *filter)
+int api__note_profile_losses(struct api_call *call, const struct profile_filter *filter)
 {
 	struct store_selection selection = selection_of(filter);
 
@@ -284,9 +284,9 @@ int api__profile(struct api_call *call)
 	if (query.format == FORMAT_KERNELS || query.format == FORMAT_KERNELS_JSON)
 		query.type = PROFILE_GPU;
 	catalog__init(&catalog, query.view);
-	err = load(call, &catalog, query.type, &query.filter, &profile);
+	err = api__load_profile(call, &catalog, query.type, &query.filter, &profile);
 	if (!err && query.format > FORMAT_TEXT) /* the text has its losses in it */
-		err = note_losses(call, &query.filter);
+		err = api__note_profile_losses(call, &query.filter);
 	if (!err)
 		err = write_profile(call, query.format, &profile, NULL, &text);
 	profile__clear(&profile);
@@ -294,8 +294,7 @@ int api__profile(struct api_call *call)
 	return err;
 }
 
-/* Completes the second side from the first. Returns whether the second side was named at all. */
-static bool complete_versus(struct profile_query *query)
+bool profile_query__complete(struct profile_query *query)
 {
 	const struct profile_filter *first = &query->filter;
 	struct profile_filter *second = &query->versus;
@@ -332,17 +331,17 @@ int api__diff(struct api_call *call)
 
 	if (err)
 		return err;
-	if (!complete_versus(&query))
+	if (!profile_query__complete(&query))
 		return api__fail(
 			call, API_BAD_REQUEST,
 			"there is nothing to compare with; name a second job, or give "
 			"--vs-rank, --vs-node, --vs-action, --vs-capture, --vs-from or --vs-to");
 	catalog__init(&catalog, query.view);
-	err = load(call, &catalog, query.type, &query.filter, &base)
-		      ?: load(call, &catalog, query.type, &query.versus, &other)
-		      ?: note_losses(call, &query.filter);
+	err = api__load_profile(call, &catalog, query.type, &query.filter, &base)
+		      ?: api__load_profile(call, &catalog, query.type, &query.versus, &other)
+		      ?: api__note_profile_losses(call, &query.filter);
 	if (!err && !is_same_selection(&query.filter, &query.versus))
-		err = note_losses(call, &query.versus);
+		err = api__note_profile_losses(call, &query.versus);
 	if (!err)
 		err = write_profile(call, query.format, &other, &base, &text);
 	profile__clear(&base);

@@ -35,6 +35,13 @@ extern const struct option_row profile_query_rows[], profile_format_rows[], diff
 int api__profile(struct api_call *call);
 int api__diff(struct api_call *call);
 
+/* Completes the second side from the first. Returns whether the second side was named at all. */
+bool profile_query__complete(struct profile_query *query);
+/* profile__load(), after refusing a filter that names what the job lacks. *out starts as zeros. */
+int api__load_profile(struct api_call *call, struct catalog *catalog, enum profile_type type,
+		      const struct profile_filter *filter, struct profile *out);
+int api__note_profile_losses(struct api_call *call, const struct profile_filter *filter);
+
 /* Refuses a rank that the job does not have, and says which it has. A negative one passes. */
 int api__check_rank(struct api_call *call, const struct store_job *job, int64_t rank);
 

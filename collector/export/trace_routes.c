@@ -61,10 +61,9 @@ struct target {
 	trace_annotator annotate; /* or NULL */
 };
 
-static int find_capture(struct api_call *call, struct target *target, bool dump)
+int api__find_capture(struct api_call *call, const struct store_job *job, const char *wanted,
+		      bool dump, struct store_selection *out)
 {
-	const struct store_job *job = &target->job;
-	const char *wanted = target->query.capture;
 	/* A thread dump has no timeline, and a timeline has no dump. */
 	const struct store_capture *latest = store_job__latest_capture(job, dump);
 
@@ -76,8 +75,7 @@ static int find_capture(struct api_call *call, struct target *target, bool dump)
 			"job '%s' has no capture; make one with 'lockstep capture --job %s' "
 			"while it runs, or start it with 'lockstep run --capture'",
 			job->name, job->name);
-	target->selection =
-		(struct store_selection){ .job = job->name, .capture = wanted ?: latest->id };
+	*out = (struct store_selection){ .job = job->name, .capture = wanted ?: latest->id };
 	vector__each(capture, &job->captures)
 		if (!wanted || !strcmp(capture->id, wanted))
 			return 0;
@@ -112,7 +110,7 @@ static int find_target(struct api_call *call, const struct option_row *format_ro
 
 	*target = (struct target){ .query = TRACE_QUERY_INIT };
 	err = api__parse(call, groups) ?: api__find_job(call, query->job, &target->job);
-	return err ?: find_capture(call, target, format_rows == dump_format_rows) ?: api__check_rank(call, &target->job, query->rank);
+	return err ?: api__find_capture(call, &target->job, query->capture, format_rows == dump_format_rows, &target->selection) ?: api__check_rank(call, &target->job, query->rank);
 }
 
 static int summarise(struct api_call *call, const struct target *target,

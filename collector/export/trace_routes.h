@@ -43,4 +43,8 @@ int api__trace_summary(struct api_call *call);
 /* The capture's thread dump. Takes `format` (text or json), capture_query_rows and a stack view. */
 int api__stacks(struct api_call *call);
 
+/* The capture that is named, or else the job's latest timeline or dump. *out points to both. */
+int api__find_capture(struct api_call *call, const struct store_job *job, const char *wanted,
+		      bool dump, struct store_selection *out);
+
 #endif

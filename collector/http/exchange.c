@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,6 +12,16 @@
 
 #define NOTE_BYTES 3072
 #define ALL_NOTES_BYTES 16384 /* headers must fit the connection's memory */
+
+#define COMMON_POLICY                                                                              \
+	"default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+#define PAGE_POLICY                                                                                \
+	COMMON_POLICY "; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; " \
+		      "require-trusted-types-for 'script'"
+/* An SVG or a report has a script of its own. It runs in no origin, so it cannot reach a token. */
+#define OUTPUT_POLICY                                                                              \
+	COMMON_POLICY "; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; "   \
+		      "sandbox allow-scripts allow-downloads"
 
 struct exchange *exchange__new(struct MHD_Connection *connection, const char *path,
 			       const struct api_services *services)
@@ -71,19 +82,27 @@ static enum MHD_Result add_parameter(void *context, UNUSED enum MHD_ValueKind ki
 	return exchange->call.status == API_OK ? MHD_YES : MHD_NO;
 }
 
-static FILE *open_nameless(const char *dir)
+static int open_nameless(const char *dir)
 {
 	char path[PATH_MAX];
-	FILE *file;
 	int fd;
 
 	snprintf(path, sizeof(path), "%s/reply.XXXXXX", dir);
 	fd = mkostemp(path, O_CLOEXEC);
-	if (fd < 0)
-		return NULL;
-	unlink(path);
-	file = fdopen(fd, "w");
-	if (!file)
+	if (fd >= 0)
+		unlink(path);
+	return fd;
+}
+
+/* The page loads even when the disk is full, and can then say so. */
+static FILE *open_reply(const struct api_route *route, const struct api_services *services)
+{
+	int fd = route->right == API_RIGHT_NONE
+			 ? memfd_create("reply", MFD_CLOEXEC)
+			 : open_nameless(services->reply_dir ?: services->data_dir);
+	FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
+
+	if (!file && fd >= 0)
 		close(fd);
 	return file;
 }
@@ -101,7 +120,7 @@ void exchange__run(struct exchange *exchange)
 	exchange->request.parameters = exchange->parameters.items;
 	if (strcmp(exchange->route->method, "GET") != 0)
 		exchange->request.body = exchange->body ?: "";
-	call->out = open_nameless(call->services->data_dir);
+	call->out = open_reply(exchange->route, call->services);
 	if (call->out)
 		api__dispatch(call, exchange->route);
 	if (!call->out || fflush(call->out) || ferror(call->out))
@@ -146,7 +165,8 @@ static size_t add_note(struct MHD_Response *response, const char *note)
 
 	for (const unsigned char *c = (const unsigned char *)note; *c && used + 4 < sizeof(encoded);
 	     c++) {
-		if (*c < ' ' || *c > '~' || *c == '%')
+		if (*c < ' ' || *c > '~' || *c == '%' ||
+		    *c == ',') /* browsers join headers with commas */
 			used += (size_t)snprintf(encoded + used, 4, "%%%02X", *c);
 		else
 			encoded[used++] = (char)*c;
@@ -156,14 +176,20 @@ static size_t add_note(struct MHD_Response *response, const char *note)
 	return used + sizeof(API_NOTE_HEADER ": \r\n");
 }
 
-static void add_headers(struct MHD_Response *response, const struct api_call *call)
+static void add_headers(struct MHD_Response *response, const struct exchange *exchange)
 {
+	const struct api_call *call = &exchange->call;
+	bool is_page = exchange->route && exchange->route->right == API_RIGHT_NONE;
 	size_t note_bytes = 0;
 
 	MHD_add_response_header(response, "Content-Type",
 				call->status == API_OK ? call->content_type : "application/json");
 	MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
 	MHD_add_response_header(response, "Cache-Control", "no-store");
+	MHD_add_response_header(response, "Content-Security-Policy",
+				is_page ? PAGE_POLICY : OUTPUT_POLICY);
+	MHD_add_response_header(response, "Cross-Origin-Resource-Policy", "same-origin");
+	MHD_add_response_header(response, "Referrer-Policy", "same-origin");
 	if (call->status == API_UNAUTHORIZED)
 		MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
 	vector__each(note, &call->notes) {
@@ -184,7 +210,7 @@ enum MHD_Result exchange__reply(struct exchange *exchange)
 
 	if (!response)
 		return MHD_NO;
-	add_headers(response, call);
+	add_headers(response, exchange);
 	result = MHD_queue_response(exchange->connection, call->status, response);
 	MHD_destroy_response(response);
 	return result;

@@ -12,6 +12,8 @@ static int check_token(struct api_call *call, enum api_right needed, const char 
 {
 	unsigned int rights;
 
+	if (needed == API_RIGHT_NONE)
+		return 0;
 	if (!authorization || strncasecmp(authorization, BEARER, strlen(BEARER)) != 0)
 		return api__fail(
 			call, API_UNAUTHORIZED,

@@ -132,9 +132,13 @@ static enum MHD_Result advance(void *context, struct MHD_Connection *connection,
 	}
 	set_deadline(connection, 0);
 	if (exchange->call.status == API_OK) {
-		TEMP_FAILURE_RETRY(sem_wait(&server->handlers));
+		bool takes_turns = exchange->route->right != API_RIGHT_NONE;
+
+		if (takes_turns)
+			TEMP_FAILURE_RETRY(sem_wait(&server->handlers));
 		exchange__run(exchange);
-		sem_post(&server->handlers);
+		if (takes_turns)
+			sem_post(&server->handlers);
 	}
 	return exchange__reply(exchange);
 }

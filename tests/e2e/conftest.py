@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from harness import Broker, Lab
+from harness.browser import chromium, new_page
 from harness.paths import CACHE
 
 OPEN_LABS = []
@@ -48,6 +49,19 @@ def kafka(tmp_path_factory):
     broker = Broker(tmp_path_factory.mktemp("kafka"))
     yield broker
     broker.kill()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """One for each file, since Playwright's event loop would disturb tests that have their own."""
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def page(browser):
+    with new_page(browser) as opened:
+        yield opened
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-#include "collector/cli/progress.h"
+#include "collector/client/progress.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,0 +1,99 @@
+import { type Schemas, snapshot } from "../api";
+import { percent, rankList, sentence, span } from "../format";
+import { Badge } from "../parts/states";
+import { href, period, type Query } from "../route";
+
+type Finding = Schemas["Finding"];
+
+const KINDS: Record<string, string> = { gpu_idle: "GPU idle" };
+/** The profile in which each cause shows. The flame graph tries both CPU types for the others. */
+const TYPES: Record<string, string> = {
+  slow_gpu: "gpu",
+  data_loader: "offcpu",
+  cpu_contention: "offcpu",
+  cpu_throttling: "offcpu",
+};
+
+export function findingTitle({ kind, ranks }: Finding): string {
+  const title = KINDS[kind] ?? sentence(kind.replaceAll("_", " "));
+  return ranks.length
+    ? `${title}: rank${ranks.length > 1 ? "s" : ""} ${rankList(ranks, 2)}`
+    : title;
+}
+
+function Actions({ finding, selected }: { finding: Finding; selected: Query }) {
+  const { where, ranks, kind, cause, capture, dump } = finding;
+  const { job } = selected;
+  const culprit = kind === "gpu_idle" ? undefined : ranks.at(0);
+  const target = (cause === "slow_gpu" ? null : where?.function) ?? where?.kernel;
+  const flame = href("flame", {
+    ...selected,
+    ...(selected.capture || finding.end_ns <= finding.start_ns
+      ? {}
+      : period(finding.start_ns, finding.end_ns)),
+    type: TYPES[cause] ?? (target && target === where?.kernel ? "gpu" : target && "auto"),
+    rank: culprit,
+    vs: culprit === undefined ? null : "peers",
+    python: Boolean(where?.function),
+    search: target,
+  });
+  const compare =
+    culprit === undefined ? "Open the flame graph" : `Compare rank ${culprit} with its peers`;
+  return (
+    <div class="row">
+      <a class="button primary" href={flame}>
+        {target ? `Show the ${target === where?.kernel ? "kernel" : "function"}` : compare}
+      </a>
+      {!snapshot() && capture && (
+        <a class="button" href={href("timeline", { job, capture })}>
+          Open its capture
+        </a>
+      )}
+      {!snapshot() && dump && (
+        <a class="button" href={href("stacks", { job, capture: dump })}>
+          Open its thread dump
+        </a>
+      )}
+    </div>
+  );
+}
+
+export function Findings({ report, selected }: { report: Schemas["Report"]; selected: Query }) {
+  const healthy = report.verdict.state === "healthy";
+  if (!report.findings.length)
+    return (
+      <section class={`card finding ${healthy ? "good" : "unsure"}`} aria-label="Findings">
+        <p>
+          <Badge tone={healthy ? "good" : undefined}>
+            {healthy ? "Healthy" : "Too little evidence"}
+          </Badge>{" "}
+          {sentence(report.verdict.reason)}
+        </p>
+      </section>
+    );
+  return (
+    <section class="stack" aria-label="Findings">
+      {report.findings.map((finding) => (
+        <article class={`card finding ${finding.open === false ? "unsure" : ""}`}>
+          <div class="row">
+            <Badge tone="bad">{findingTitle(finding)}</Badge>
+            {finding.cost && (
+              <b>Costs {percent(finding.cost.percent / 100, 0)} of the job's time</b>
+            )}
+            <span class="muted grow">
+              {span(finding.start_ns, finding.end_ns)}
+              {finding.closed && ` · ${finding.closed.replaceAll("_", " ")}`}
+            </span>
+            <Actions finding={finding} selected={selected} />
+          </div>
+          <p class="summary">{finding.summary}</p>
+          <ul class="muted">
+            {finding.evidence.map((text) => (
+              <li>{text}</li>
+            ))}
+          </ul>
+        </article>
+      ))}
+    </section>
+  );
+}
