@@ -184,7 +184,8 @@ static int shift(const struct fitting *f, double lead, double doubt, struct cloc
 	int64_t job_ns = add_saturating(f->origin.job_ns, lead);
 	int64_t excess_ns = (job_ns - f->origin.own_ns) % (int64_t)NS_PER_US;
 
-	clock_fit__clear(fit);
+	fit->knots.count = fit->steps.count = 0;
+	fit->slope = 0;
 	if (fabs((double)(job_ns - f->origin.own_ns)) <= doubt)
 		return 0;
 	return vector__push(&fit->knots,

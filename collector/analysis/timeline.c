@@ -191,7 +191,11 @@ static int add_event(struct timeline *timeline, struct timeline_process *process
 {
 	const char *name = timeline->catalog.batch->strings[event->name];
 
-	process->largest_correlation = MAX(process->largest_correlation, event->correlation);
+	/* Events that are no launch or device work may have one too, such as a synchronisation. */
+	if (event->correlation <= LARGEST_KEPT_CORRELATION &&
+	    event->kind != WIRE__KIND__KIND_IMPORTED)
+		process->largest_correlation =
+			MAX(process->largest_correlation, event->correlation);
 	switch (event->kind) {
 	case WIRE__KIND__KIND_SAMPLE:
 		return add_span(timeline, &thread->spans[SPAN_SAMPLE], clock, event);
@@ -327,6 +331,8 @@ uint64_t timeline_process__flow(const struct timeline_process *process, uint64_t
 {
 	const uint64_t *found;
 
+	if (correlation > process->largest_correlation)
+		return correlation;
 	if (process->largest_correlation <= LARGEST_KEPT_CORRELATION)
 		return process->flow_base + correlation;
 	found = correlations__find(&process->launched, correlation);
@@ -348,6 +354,12 @@ static uint64_t join_launches(struct timeline_process *process)
 		qsort(launched->items, launched->count, sizeof(uint64_t), compare_ids);
 	if (executed->count)
 		qsort(executed->items, executed->count, sizeof(uint64_t), compare_ids);
+	if (launched->count)
+		process->largest_correlation =
+			MAX(process->largest_correlation, launched->items[launched->count - 1]);
+	if (executed->count)
+		process->largest_correlation =
+			MAX(process->largest_correlation, executed->items[executed->count - 1]);
 	process->unlaunched = process->device_events;
 	vector__each(id, executed)
 		process->unlaunched -= correlations__has(launched, *id);

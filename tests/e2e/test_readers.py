@@ -128,7 +128,7 @@ def test_perfetto_reads_a_capture(perfetto, captured, suffix):
 
 def test_hta_reads_a_capture(captured):
     captured.cli("trace", "j", "--per-rank", "-o", "ranks/")
-    (found,) = hta_breakdowns(captured, [captured.dir / "ranks"])
+    ((found,),) = hta_breakdowns(captured, [captured.dir / "ranks"])
     assert found["ranks"] == [0, 1]
     assert len(found["temporal"][0]) == 2
     assert any("nccl" in row for row in found["kernels"][1])
@@ -160,14 +160,14 @@ def test_hta_finds_the_same_in_an_export_as_in_the_original(imported):
     lab, sets = imported
     for folder in sets:
         lab.cli("trace", folder.name, "--per-rank", "-o", f"{folder.name}/")
-    found = hta_breakdowns(lab, sets + [lab.dir / folder.name for folder in sets])
+    originals, exports = hta_breakdowns(lab, sets, [lab.dir / folder.name for folder in sets])
     compared = set()
-    for folder, original, ours in zip(sets, found[: len(sets)], found[len(sets) :], strict=True):
+    for folder, original, ours in zip(sets, originals, exports, strict=True):
         for name, value in original.items() if isinstance(original, dict) else ():
             if isinstance(value, list):
                 assert ours[name] == value, (folder.name, name)
                 compared.add((folder.name, name))
-    assert {name for folder, name in compared if folder == "dlrm_8rank"} == set(found[-1])
+    assert {name for folder, name in compared if folder == "dlrm_8rank"} == set(exports[-1])
     assert sum(name == "temporal" for _, name in compared) >= 10
 
 

@@ -134,13 +134,17 @@ class Perfetto:
         return {name: count for name, count in found if count}
 
 
-def hta_breakdowns(lab, folders):
-    """What Holistic Trace Analysis makes of each folder of per-rank files."""
+def hta_breakdowns(lab, *lists):
+    """What Holistic Trace Analysis makes of folders of per-rank files; a process for each list."""
     if not (READERS / "bin/python").exists():
         pytest.skip(MISSING)
-    output = lab.dir / "breakdowns.json"
-    reader = lab.spawn(READERS / "bin/python", "-I", HERE / "hta_breakdowns.py", output, *folders)
-    for index in range(len(folders)):  # each gets the whole patience
-        reader.wait_for_output(f"read folder {index};")
-    reader.wait(0)
-    return json.loads(output.read_text())
+    outputs = [lab.dir / f"breakdowns{index}.json" for index in range(len(lists))]
+    readers = [
+        lab.spawn(READERS / "bin/python", "-I", HERE / "hta_breakdowns.py", output, *folders)
+        for output, folders in zip(outputs, lists, strict=True)
+    ]
+    for reader, folders in zip(readers, lists, strict=True):
+        for index in range(len(folders)):  # each gets the whole patience
+            reader.wait_for_output(f"read folder {index};")
+        reader.wait(0)
+    return [json.loads(output.read_text()) for output in outputs]
