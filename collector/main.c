@@ -13,6 +13,7 @@
 #include "collector/ingest/kafka_source.h"
 #include "collector/ingest/spool_source.h"
 #include "collector/metrics/meter.h"
+#include "collector/monitor/monitor.h"
 #include "collector/store/directory.h"
 
 #include "collector/upkeep/upkeep.h"
@@ -31,6 +32,7 @@ struct settings {
 	struct upkeep_options upkeep;
 	struct health_options health;
 	struct meter meter;
+	struct monitor_options monitor;
 	int64_t ready_fd;
 	enum log_level log_level;
 };
@@ -45,6 +47,8 @@ struct collector {
 	struct source *source;
 	struct server *server;
 	struct upkeep *upkeep;
+	struct monitor *monitor;
+	struct monitor_counters monitor_counters;
 };
 
 #define FIELD(name) offsetof(struct settings, name)
@@ -84,6 +88,7 @@ static bool parse_settings(struct settings *settings, int argc, char **argv, int
 {
 	const struct option_group groups[] = { { rows, settings },
 					       { upkeep_option_rows, &settings->upkeep },
+					       { monitor_option_rows, &settings->monitor },
 					       { kafka_option_rows, &settings->source.kafka },
 					       { health_option_rows, &settings->health },
 					       { meter_option_rows, &settings->meter },
@@ -158,6 +163,7 @@ static int start_metrics(struct collector *c)
 
 	settings->meter.services = &settings->services;
 	settings->meter.counters = c->ingest.counters = &c->counters;
+	settings->meter.monitor = &c->monitor_counters;
 	settings->health.write_metrics = meter__write;
 	settings->health.context = &settings->meter;
 	return health__start(&settings->health, &c->health);
@@ -167,8 +173,10 @@ static int start_metrics(struct collector *c)
 static void note_turn(struct collector *c, int result)
 {
 	c->counters.failing = result < 0;
-	if (!result)
+	if (!result) {
 		c->counters.lag_ns = 0;
+		monitor__note_caught_up(c->monitor);
+	}
 	health__beat(c->health, NULL);
 }
 
@@ -192,6 +200,9 @@ static int start(struct collector *c)
 		err = spool_source__open(dir, &c->ingest, &c->source);
 	err = err ?: drain(c);
 	err = err ?: upkeep__start(&settings->upkeep, dir, settings->services.database, &c->upkeep);
+	if (!err)
+		err = monitor__start(&settings->monitor, &settings->services, &c->monitor_counters,
+				     &c->monitor);
 	err = err ?: directory__publish_url(dir, server__url(c->server));
 	if (err)
 		return err;
@@ -240,11 +251,15 @@ static void leave_now(UNUSED int signal_number)
 
 static void stop(struct collector *c)
 {
+	bool drained = !exit_status && !c->settings.source.kafka.brokers;
+
 	if (c->lock_fd >= 0)
 		directory__publish_url(c->settings.services.data_dir, NULL);
 	store__free(c->ingest.store);
 	/* The data is safe. A broker that hangs, or a long export, is not worth waiting for. */
 	signal(SIGALRM, leave_now);
+	alarm(MONITOR_STOP_S + (drained ? MONITOR_LAST_PASS_S : 0));
+	monitor__stop(c->monitor, drained);
 	alarm(FAREWELL_S);
 	upkeep__free(c->upkeep);
 	coordinator__free(c->coordinator);

@@ -65,6 +65,18 @@ static void write_ingestion(const struct ingest_counters *counters, struct metri
 			(double)counters->lag_ns / NS_PER_S);
 }
 
+static void write_monitor(const struct monitor_counters *counters, struct metrics *m)
+{
+	metrics__single(m, "lockstep_collector_diagnoses_total", "Looks at a job for findings.",
+			(double)counters->looks);
+	metrics__single(m, "lockstep_collector_diagnoses_failed_total", "Looks that failed.",
+			(double)counters->failed_looks);
+	metrics__family(m, "lockstep_collector_alerts_total", "Posts to the webhook, by result.");
+	metrics__add(m, LABELS("result", "sent"), (double)counters->alerts_sent);
+	metrics__add(m, LABELS("result", "retried"), (double)counters->alerts_retried);
+	metrics__add(m, LABELS("result", "dropped"), (double)counters->alerts_dropped);
+}
+
 static double count_findings(const json_t *findings, const char *key, const char *value)
 {
 	double count = 0;
@@ -179,6 +191,7 @@ int meter__write(void *context, struct metrics *m)
 
 	err = err ?: take_survey(store, (size_t)meter->max_jobs, &survey);
 	write_ingestion(meter->counters, m);
+	write_monitor(meter->monitor, m);
 	metrics__single(m, "lockstep_collector_store_up",
 			"Whether the store can be read and written.",
 			!err && !meter->counters->failing);

@@ -4,12 +4,14 @@
 
 #include "collector/api/api.h"
 #include "collector/ingest/ingest.h"
+#include "collector/monitor/counters.h"
 #include "common/health.h"
 
 /* What it points to must outlive the server. */
 struct meter {
 	const struct api_services *services;
 	const struct ingest_counters *counters;
+	const struct monitor_counters *monitor;
 	int64_t max_jobs; /* that get series of their own */
 };
 

@@ -157,6 +157,6 @@ int ledger__prune(struct store *store, uint64_t now_ns)
 	return sql__execute(
 		store,
 		"DELETE FROM findings WHERE checked_ns < ? AND NOT EXISTS (SELECT 1 FROM"
-		" jobs WHERE name = findings.job AND jobs.start_ns <= findings.end_ns)",
+		" jobs WHERE name = findings.job AND deleted_ns <= findings.end_ns)",
 		"u", now_ns - SHORTEST_STAY_NS);
 }

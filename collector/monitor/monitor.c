@@ -18,7 +18,6 @@
 /* A collector that never catches up looks all the same. */
 #define MOST_BEHIND_NS (60 * NS_PER_S)
 #define PRUNE_NS (600 * NS_PER_S)
-#define LAST_PASS_NS (20 * NS_PER_S)
 
 _Static_assert(ACTIVE_NS < REVIEW_RELAPSE_NS, "an ended job's findings must not be made twice");
 
@@ -60,7 +59,7 @@ struct monitor {
 	uint64_t passed_ns, pruned_ns; /* monotonic */
 	_Atomic uint64_t deadline_ns;  /* likewise; a pass ends at it */
 	_Atomic bool caught_up;
-	_Atomic uint64_t looks, failed_looks;
+	struct monitor_counters *counters;
 };
 
 static void rest_diagnoser(struct watch *watch)
@@ -190,13 +189,13 @@ static void examine(struct monitor *m, struct watch *watch)
 				       active ? &diagnosis : NULL, now_ns);
 	watch->ended = result >= 0 && diagnosis.ended;
 	diagnosis__clear(&diagnosis);
-	m->looks++;
+	m->counters->looks++;
 	if (result > 0)
 		webhook__wake(m->webhook);
 	if (result == -EBUSY) {
 		watch->ours = false;
 	} else if (result < 0) {
-		m->failed_looks++;
+		m->counters->failed_looks++;
 		log_warn_limited("cannot diagnose job %s: %s", watch->job, strerror(-result));
 	}
 }
@@ -220,7 +219,7 @@ static void pass(struct monitor *m, bool last)
 		err = ledger__prune(m->writer, now_ns);
 	}
 	if (err) {
-		m->failed_looks++;
+		m->counters->failed_looks++;
 		log_warn_limited("cannot look for findings: %s", strerror(-err));
 	}
 }
@@ -252,7 +251,7 @@ static void release(struct monitor *m)
 }
 
 int monitor__start(const struct monitor_options *options, const struct api_services *services,
-		   struct monitor **out)
+		   struct monitor_counters *counters, struct monitor **out)
 {
 	bool alerts = options->webhook && *options->webhook;
 	struct monitor *m;
@@ -268,6 +267,7 @@ int monitor__start(const struct monitor_options *options, const struct api_servi
 	if (!m)
 		return -ENOMEM;
 	m->options = *options;
+	m->counters = counters;
 	m->review =
 		(struct review_options){ services->data_dir, options->close_after_ns,
 					 LEASE_NS + options->interval_ns, options->limits, alerts };
@@ -276,7 +276,7 @@ int monitor__start(const struct monitor_options *options, const struct api_servi
 	err = store__connect(services->data_dir, services->database, STORE_WRITE, &m->writer);
 	err = err ?: store__connect(services->data_dir, services->database, STORE_READ, &m->reader);
 	if (!err && alerts)
-		err = webhook__start(options->webhook, services, &m->webhook);
+		err = webhook__start(options->webhook, services, counters, &m->webhook);
 	err = err ?: worker__start("monitor", take_turn, m, &m->worker);
 	if (err) {
 		release(m);
@@ -292,18 +292,6 @@ void monitor__note_caught_up(struct monitor *m)
 		m->caught_up = true;
 }
 
-struct monitor_counters monitor__counters(const struct monitor *m)
-{
-	struct monitor_counters counters = { 0 };
-
-	if (m)
-		counters = (struct monitor_counters){ .looks = m->looks,
-						      .failed_looks = m->failed_looks };
-	if (m && m->webhook)
-		counters.alerts = webhook__counters(m->webhook);
-	return counters;
-}
-
 void monitor__stop(struct monitor *m, bool complete)
 {
 	if (!m)
@@ -311,7 +299,7 @@ void monitor__stop(struct monitor *m, bool complete)
 	m->deadline_ns = 0;
 	worker__stop(m->worker);
 	if (complete) {
-		m->deadline_ns = clock__monotonic_ns() + LAST_PASS_NS;
+		m->deadline_ns = clock__monotonic_ns() + MONITOR_LAST_PASS_S * NS_PER_S;
 		m->review.limits.per_hour = 0; /* nobody would store the capture */
 		pass(m, true);
 	}

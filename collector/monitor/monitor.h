@@ -8,6 +8,10 @@
 #include "collector/monitor/review.h"
 #include "collector/monitor/webhook.h"
 
+/* monitor__stop() takes about this long at most for the last look, and for the rest. */
+#define MONITOR_LAST_PASS_S 20
+#define MONITOR_STOP_S 4
+
 struct monitor;
 
 struct monitor_options {
@@ -21,20 +25,14 @@ struct monitor_options {
 
 extern const struct option_row monitor_option_rows[];
 
-struct monitor_counters {
-	uint64_t looks, failed_looks;
-	struct webhook_counters alerts;
-};
-
 /*
- * `services` must outlive it. With options->off, *out is NULL, which the other functions accept.
- * Returns 0, or logs the cause and returns -errno.
+ * The services and the counters must outlive it. With options->off, *out is NULL, which the other
+ * functions accept. Returns 0, or logs the cause and returns -errno.
  */
 int monitor__start(const struct monitor_options *options, const struct api_services *services,
-		   struct monitor **out);
+		   struct monitor_counters *counters, struct monitor **out);
 /* Ingestion has nothing waiting. Until it says so, a job's silence may be the collector's own. */
 void monitor__note_caught_up(struct monitor *monitor);
-struct monitor_counters monitor__counters(const struct monitor *monitor); /* any thread */
 /* `complete`: all that agents sent is stored, so the jobs get a last look. Frees it. */
 void monitor__stop(struct monitor *monitor, bool complete);
 

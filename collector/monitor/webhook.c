@@ -28,7 +28,7 @@ struct webhook {
 	char origin[ORIGIN_BYTES];
 	uint64_t retry_ns, retry_at_ns;
 	_Atomic uint64_t deadline_ns; /* monotonic; 0 until the collector stops */
-	_Atomic uint64_t sent, failed_attempts, dropped;
+	struct monitor_counters *counters;
 };
 
 enum delivery {
@@ -141,15 +141,15 @@ static bool deliver(struct webhook *w, const struct alert *alert)
 		log_warn_limited("alerts were dropped after an hour without the webhook at %s",
 				 w->origin);
 	if (delivery == DELIVERY_FAILED) {
-		w->failed_attempts++;
+		w->counters->alerts_retried++;
 		return false;
 	}
 	if (alerts__remove(w->store, alert))
 		return false;
 	if (delivery == DELIVERY_TAKEN)
-		w->sent++;
+		w->counters->alerts_sent++;
 	else
-		w->dropped++;
+		w->counters->alerts_dropped++;
 	return true;
 }
 
@@ -187,13 +187,15 @@ static void release(struct webhook *w)
 	free(w);
 }
 
-int webhook__start(const char *url, const struct api_services *services, struct webhook **out)
+int webhook__start(const char *url, const struct api_services *services,
+		   struct monitor_counters *counters, struct webhook **out)
 {
 	struct webhook *w = calloc(1, sizeof(*w));
 	int err;
 
 	if (!w)
 		return -ENOMEM;
+	w->counters = counters;
 	err = read_origin(url, w->origin) ?: prepare(w, url);
 	err = err ?: store__connect(services->data_dir, services->database, STORE_WRITE, &w->store);
 	err = err ?: worker__start("webhook", take_turn, w, &w->worker);
@@ -209,11 +211,6 @@ int webhook__start(const char *url, const struct api_services *services, struct 
 void webhook__wake(struct webhook *w)
 {
 	worker__wake(w->worker);
-}
-
-struct webhook_counters webhook__counters(const struct webhook *w)
-{
-	return (struct webhook_counters){ w->sent, w->failed_attempts, w->dropped };
 }
 
 void webhook__stop(struct webhook *w)

@@ -7,17 +7,14 @@
 #define LOCKSTEP_MONITOR_WEBHOOK_H
 
 #include "collector/api/api.h"
+#include "collector/monitor/counters.h"
 
 struct webhook;
 
-struct webhook_counters {
-	uint64_t sent, failed_attempts, dropped;
-};
-
 /* Returns 0, or logs the cause and returns -errno; -EINVAL for a bad URL. */
-int webhook__start(const char *url, const struct api_services *services, struct webhook **out);
-void webhook__wake(struct webhook *webhook);                              /* there is a new alert */
-struct webhook_counters webhook__counters(const struct webhook *webhook); /* any thread */
+int webhook__start(const char *url, const struct api_services *services,
+		   struct monitor_counters *counters, struct webhook **out);
+void webhook__wake(struct webhook *webhook); /* there is a new alert */
 /* Spends up to two seconds on what still waits, and frees it. Accepts NULL. */
 void webhook__stop(struct webhook *webhook);
 

@@ -13,6 +13,7 @@ static const char *const job_statements[] = {
 	"DELETE FROM losses WHERE job = ?1",
 	"DELETE FROM findings WHERE job = " ITS_NAME,
 	"DELETE FROM leases WHERE name = 'job ' || " ITS_NAME,
+	"DELETE FROM findings WHERE job = " ITS_NAME,
 	"DELETE FROM jobs WHERE id = ?1",
 };
 

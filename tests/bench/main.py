@@ -10,6 +10,7 @@ from pathlib import Path
 
 import agent_costs
 import capture_costs
+import finding_delays
 import fleet_costs
 import gpu_costs
 import pytest
@@ -28,6 +29,7 @@ BENCHMARKS = {
         fleet_costs.flame_graph,
         fleet_costs.large_report,
         fleet_costs.store_growth,
+        finding_delays.finding_delay,
         gpu_costs.always_on,
         gpu_costs.capture,
         gpu_costs.kernel_shares,

@@ -44,6 +44,7 @@ def count_tokens():
 
 
 def wait_for_lock():
+    print("waiting", flush=True)
     signal.pause()
 
 

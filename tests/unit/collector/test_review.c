@@ -7,6 +7,7 @@
 #include "collector/store/sql.h"
 #include "common/mailbox.h"
 #include "tests/unit/collector/batches.h"
+#include "tests/unit/collector/stores.h"
 #include "tests/unit/common/folder.h"
 #include "tests/unit/unit.h"
 
@@ -39,7 +40,7 @@ static int set_up(void **state UNUSED)
 	now_ns = clock__unix_ns();
 	requests = json_array();
 	listed = NULL;
-	assert_int_equal(store__open(dir, STORE_WRITE, &store), 0);
+	assert_int_equal(stores__open(dir, STORE_WRITE, &store), 0);
 	add_job("job", 4, NULL, 0);
 	return 0;
 }
@@ -311,7 +312,7 @@ static void an_unwatched_finding_is_not_open_and_goes_with_its_data(void **state
 
 	for (int expired = 0; expired <= 1; expired++) {
 		if (expired)
-			sql__execute(store, "UPDATE jobs SET start_ns = ?", "u", now_ns + 1);
+			sql__execute(store, "UPDATE jobs SET deleted_ns = ?", "u", now_ns + 1);
 		assert_int_equal(ledger__prune(store, now_ns + 7200 * NS_PER_S), 0);
 		see_nothing(0, VERDICT_HEALTHY);
 		assert_int_equal(json_array_size(listed), !expired);
@@ -334,5 +335,5 @@ int main(void)
 		TEST(an_unwatched_finding_is_not_open_and_goes_with_its_data),
 	};
 
-	return cmocka_run_group_tests_name("review", tests, NULL, NULL);
+	return stores__run_tests(tests);
 }
