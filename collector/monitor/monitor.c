@@ -19,14 +19,14 @@
 #define MOST_BEHIND_NS (60 * NS_PER_S)
 #define PRUNE_NS (600 * NS_PER_S)
 
-_Static_assert(ACTIVE_NS < REVIEW_RELAPSE_NS, "an ended job's findings must not be made twice");
+_Static_assert(ACTIVE_NS < DOCKET_RELAPSE_NS, "an ended job's findings must not be made twice");
 
 #define FIELD(name) offsetof(struct monitor_options, name)
 const struct option_row monitor_option_rows[] = {
 	{ "no-diagnosis", OPTION_FLAG, FIELD(off), .help = "Make no findings, and act on none" },
 	{ "diagnose-every", OPTION_DURATION, FIELD(interval_ns), "TIME", "2s",
 	  "How often to look at each active job", .min = NS_PER_S / 20, .max = 30 * NS_PER_S },
-	{ "hang-after", OPTION_DURATION, FIELD(diagnosis.hang_after_ns), "TIME", "15s",
+	{ "hang-after", OPTION_DURATION, FIELD(diagnosis.hang_after_ns), "TIME", "12s",
 	  "The shortest standstill that is a hang", .min = NS_PER_S / 2, .max = 86400 * NS_PER_S },
 	{ "close-after", OPTION_DURATION, FIELD(close_after_ns), "TIME", "30s",
 	  "Close a finding that has not been seen for this long", .max = 86400 * NS_PER_S },
@@ -51,7 +51,7 @@ struct watch {
 
 struct monitor {
 	struct monitor_options options;
-	struct review_options review;
+	struct docket_options docket;
 	struct store *reader, *writer;
 	struct webhook *webhook;
 	struct worker *worker;
@@ -123,6 +123,7 @@ static int list_jobs(struct monitor *m, uint64_t now_ns)
 			"SELECT name, end_ns FROM jobs WHERE (end_ns > ? AND end_ns > imported_ns)"
 			" OR name IN (SELECT job FROM findings WHERE state = 0)",
 			"u", now_ns - ACTIVE_NS);
+	HASH_SORT(m->watches, compare_names);
 	HASH_ITER(hh, m->watches, watch, next) {
 		if (err || watch->listed)
 			continue;
@@ -130,7 +131,6 @@ static int list_jobs(struct monitor *m, uint64_t now_ns)
 		HASH_DEL(m->watches, watch);
 		free_watch(watch);
 	}
-	HASH_SORT(m->watches, compare_names);
 	return err;
 }
 
@@ -155,7 +155,7 @@ static int claim_jobs(struct monitor *m, uint64_t now_ns)
 	for (watch = m->watches; watch && !err; watch = watch->hh.next) {
 		if (is_over(watch))
 			continue;
-		err = store__claim_job(m->writer, watch->job, now_ns, m->review.lease_ns);
+		err = store__claim_job(m->writer, watch->job, now_ns, m->docket.lease_ns);
 		watch->ours = !err;
 		watch->claim_ns = monotonic_ns + LEASE_NS / 4;
 		err = err == -EBUSY ? 0 : err;
@@ -185,7 +185,7 @@ static void examine(struct monitor *m, struct watch *watch)
 	int result = active ? look(m, watch, now_ns, &diagnosis) : 0;
 
 	if (!result)
-		result = review__apply(m->writer, &m->review, watch->job,
+		result = docket__apply(m->writer, &m->docket, watch->job,
 				       active ? &diagnosis : NULL, now_ns);
 	watch->ended = result >= 0 && diagnosis.ended;
 	diagnosis__clear(&diagnosis);
@@ -268,8 +268,8 @@ int monitor__start(const struct monitor_options *options, const struct api_servi
 		return -ENOMEM;
 	m->options = *options;
 	m->counters = counters;
-	m->review =
-		(struct review_options){ services->data_dir, options->close_after_ns,
+	m->docket =
+		(struct docket_options){ services->data_dir, options->close_after_ns,
 					 LEASE_NS + options->interval_ns, options->limits, alerts };
 	m->passed_ns = m->pruned_ns = clock__monotonic_ns();
 	m->deadline_ns = UINT64_MAX;
@@ -300,7 +300,7 @@ void monitor__stop(struct monitor *m, bool complete)
 	worker__stop(m->worker);
 	if (complete) {
 		m->deadline_ns = clock__monotonic_ns() + MONITOR_LAST_PASS_S * NS_PER_S;
-		m->review.limits.per_hour = 0; /* nobody would store the capture */
+		m->docket.limits.per_hour = 0; /* nobody would store the capture */
 		pass(m, true);
 	}
 	release(m);

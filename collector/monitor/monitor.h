@@ -5,7 +5,7 @@
 #ifndef LOCKSTEP_MONITOR_H
 #define LOCKSTEP_MONITOR_H
 
-#include "collector/monitor/review.h"
+#include "collector/monitor/docket.h"
 #include "collector/monitor/webhook.h"
 
 /* monitor__stop() takes about this long at most for the last look, and for the rest. */

@@ -3,8 +3,9 @@
 
 #include "collector/coordination/fields.h"
 #include "collector/monitor/alerts.h"
-#include "collector/monitor/review.h"
+#include "collector/monitor/docket.h"
 #include "collector/store/sql.h"
+#include "common/log.h"
 #include "common/mailbox.h"
 #include "tests/unit/collector/batches.h"
 #include "tests/unit/collector/stores.h"
@@ -15,7 +16,7 @@
 
 static char *dir;
 static struct store *store;
-static struct review_options options;
+static struct docket_options options;
 static uint64_t now_ns, sequence;
 static const char *job;
 static json_t *listed, *requests;
@@ -34,7 +35,7 @@ static void add_job(const char *name, int ranks, const char *capture, uint64_t s
 static int set_up(void **state UNUSED)
 {
 	dir = folder__new();
-	options = (struct review_options){
+	options = (struct docket_options){
 		dir, 30 * NS_PER_S, 20 * NS_PER_S, { 30, 600 * NS_PER_S }, true
 	};
 	now_ns = clock__unix_ns();
@@ -68,13 +69,10 @@ static void add(struct diagnosis *d, enum finding_kind kind, enum finding_cause 
 
 static int apply(struct diagnosis *d)
 {
-	int result = review__apply(store, &options, job, d, now_ns);
+	int result = docket__apply(store, &options, job, d, now_ns);
 
-	if (d) {
-		vector__each(finding, &d->findings)
-			finding__clear(finding);
-		vector__free(&d->findings);
-	}
+	if (d)
+		diagnosis__clear(d);
 	json_decref(listed);
 	assert_int_equal(ledger__list(store, &(struct ledger_query){ .job = job }, &listed), 0);
 	return result;
@@ -171,7 +169,7 @@ static void a_relapse_keeps_the_id_and_takes_longer_to_close(void **state UNUSED
 	assert_alerts("closed");
 	assert_int_equal(take_requests(), 2);
 
-	see(REVIEW_RELAPSE_NS / NS_PER_S + 1, FINDING_STRAGGLER, CAUSE_GC, 2);
+	see(DOCKET_RELAPSE_NS / NS_PER_S + 1, FINDING_STRAGGLER, CAUSE_GC, 2);
 	assert_int_equal(json_array_size(listed), 2);
 }
 
@@ -335,5 +333,6 @@ int main(void)
 		TEST(an_unwatched_finding_is_not_open_and_goes_with_its_data),
 	};
 
+	log__set_level(LOG_LEVEL_WARN);
 	return stores__run_tests(tests);
 }

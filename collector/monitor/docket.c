@@ -1,4 +1,4 @@
-#include "collector/monitor/review.h"
+#include "collector/monitor/docket.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -17,11 +17,12 @@
 #define RETELL_NS (60 * NS_PER_S)
 #define ID_MASK ((1ULL << 4 * (LEDGER_ID_BYTES - 1)) - 1)
 
-struct review {
+struct docket {
 	struct store *store;
-	const struct review_options *options;
+	const struct docket_options *options;
 	const char *job;
 	const struct diagnosis *diagnosis;
+	bool ended; /* the job has */
 	uint64_t now_ns;
 	struct ledger_entries entries; /* the open ones first */
 	json_t **sightings;            /* for each entry, the finding that continues it, or NULL */
@@ -68,13 +69,13 @@ static bool continues(const struct ledger_entry *entry, const json_t *fresh, enu
 }
 
 /* Moves findings from `fresh` to the entries that they continue. */
-static void match(struct review *r, json_t *fresh, enum likeness wanted)
+static void match(struct docket *d, json_t *fresh, enum likeness wanted)
 {
-	for (size_t i = 0; i < r->entries.count; i++) {
-		for (size_t j = 0; !r->sightings[i] && j < json_array_size(fresh); j++) {
-			if (!continues(&r->entries.items[i], json_array_get(fresh, j), wanted))
+	for (size_t i = 0; i < d->entries.count; i++) {
+		for (size_t j = 0; !d->sightings[i] && j < json_array_size(fresh); j++) {
+			if (!continues(&d->entries.items[i], json_array_get(fresh, j), wanted))
 				continue;
-			r->sightings[i] = json_incref(json_array_get(fresh, j));
+			d->sightings[i] = json_incref(json_array_get(fresh, j));
 			json_array_remove(fresh, j);
 		}
 	}
@@ -100,28 +101,28 @@ static int64_t gist_of(const json_t *finding)
 	return (int64_t)hash_ranks(finding, field__text(finding, "cause"), 0);
 }
 
-static int tell(struct review *r, struct ledger_entry *entry, const char *event)
+static int tell(struct docket *d, struct ledger_entry *entry, const char *event)
 {
-	json_t *finding = ledger_entry__json(entry, r->job, r->now_ns);
+	json_t *finding = ledger_entry__json(entry, d->job, d->now_ns);
 	int err = 0;
 
-	if (!finding || vector__push(&r->news, finding)) {
+	if (!finding || vector__push(&d->news, finding)) {
 		json_decref(finding);
 		return -ENOMEM;
 	}
-	entry->told_ns = r->now_ns;
+	entry->told_ns = d->now_ns;
 	entry->told_gist = gist_of(finding);
-	if (r->options->alerts) {
-		err = alerts__add(r->store, event, finding, r->now_ns);
-		r->alerts++;
+	if (d->options->alerts) {
+		err = alerts__add(d->store, event, finding, d->now_ns);
+		d->alerts++;
 	}
 	return err;
 }
 
-static int close_entry(struct review *r, struct ledger_entry *entry, enum ledger_state state)
+static int close_entry(struct docket *d, struct ledger_entry *entry, enum ledger_state state)
 {
 	entry->state = state;
-	return tell(r, entry, "closed");
+	return tell(d, entry, "closed");
 }
 
 /* A look that has lost sight of the cause does not erase it. */
@@ -143,118 +144,119 @@ static int absorb(struct ledger_entry *entry, json_t *fresh)
 	return 0;
 }
 
-static int note_presence(struct review *r, struct ledger_entry *entry, json_t *fresh)
+static int note_presence(struct docket *d, struct ledger_entry *entry, json_t *fresh)
 {
 	bool opens = entry->state != LEDGER_OPEN || !entry->told_ns;
 	int err = absorb(entry, fresh);
 
 	entry->relapses += entry->state != LEDGER_OPEN;
 	entry->state = LEDGER_OPEN;
-	entry->last_seen_ns = entry->checked_ns = r->now_ns;
-	if (!err && !r->diagnosis->ended)
-		err = triggers__consider(&r->triggers, &r->options->limits, r->store, r->job, entry,
-					 r->now_ns);
+	entry->last_seen_ns = entry->checked_ns = d->now_ns;
+	if (!err && !d->ended)
+		err = triggers__consider(&d->triggers, &d->options->limits, d->store, d->job, entry,
+					 d->now_ns);
 	if (!err && opens)
-		err = tell(r, entry, "opened");
+		err = tell(d, entry, "opened");
 	else if (!err && entry->told_gist != gist_of(entry->finding) &&
-		 entry->told_ns + RETELL_NS <= r->now_ns)
-		err = tell(r, entry, "changed");
-	if (!err && r->diagnosis->ended)
-		err = close_entry(r, entry, LEDGER_JOB_ENDED);
-	return err ?: ledger__save(r->store, r->job, entry);
+		 entry->told_ns + RETELL_NS <= d->now_ns)
+		err = tell(d, entry, "changed");
+	if (!err && d->ended)
+		err = close_entry(d, entry, LEDGER_JOB_ENDED);
+	return err ?: ledger__save(d->store, d->job, entry);
 }
 
-static int note_absence(struct review *r, struct ledger_entry *entry)
+static int note_absence(struct docket *d, struct ledger_entry *entry)
 {
-	uint64_t wait_ns = r->options->close_after_ns << MIN(entry->relapses, MOST_DOUBLINGS);
-	const struct diagnosis *diagnosis = r->diagnosis;
+	uint64_t wait_ns = d->options->close_after_ns << MIN(entry->relapses, MOST_DOUBLINGS);
+	const struct diagnosis *diagnosis = d->diagnosis;
 	bool in_doubt = diagnosis && diagnosis->verdict.state == VERDICT_TOO_LITTLE_EVIDENCE;
 	int err = 0;
 
-	entry->checked_ns = r->now_ns;
+	entry->checked_ns = d->now_ns;
 	if (!diagnosis)
-		err = close_entry(r, entry, LEDGER_NO_DATA);
-	else if (diagnosis->ended)
-		err = close_entry(r, entry, LEDGER_JOB_ENDED);
-	else if (entry->last_seen_ns + (in_doubt ? DOUBT_FACTOR : 1) * wait_ns <= r->now_ns)
-		err = close_entry(r, entry, in_doubt ? LEDGER_NO_DATA : LEDGER_RECOVERED);
-	return err ?: ledger__save(r->store, r->job, entry);
+		err = close_entry(d, entry, LEDGER_NO_DATA);
+	else if (d->ended)
+		err = close_entry(d, entry, LEDGER_JOB_ENDED);
+	else if (entry->last_seen_ns + (in_doubt ? DOUBT_FACTOR : 1) * wait_ns <= d->now_ns)
+		err = close_entry(d, entry, in_doubt ? LEDGER_NO_DATA : LEDGER_RECOVERED);
+	return err ?: ledger__save(d->store, d->job, entry);
 }
 
-static int follow_up(struct review *r, struct ledger_entry *entry, json_t *fresh)
+static int follow_up(struct docket *d, struct ledger_entry *entry, json_t *fresh)
 {
 	if (entry->state == LEDGER_OPEN)
-		return fresh ? note_presence(r, entry, fresh) : note_absence(r, entry);
+		return fresh ? note_presence(d, entry, fresh) : note_absence(d, entry);
 	/* After a restart, the same data gives the same finding again. */
 	if (!fresh ||
 	    field__integer(fresh, "end_ns", 0) <= field__integer(entry->finding, "end_ns", 0))
 		return 0;
-	if (entry->state == LEDGER_JOB_ENDED && r->diagnosis->ended)
-		return absorb(entry, fresh) ?: ledger__save(r->store, r->job, entry);
-	return note_presence(r, entry, fresh);
+	if (entry->state == LEDGER_JOB_ENDED && d->ended)
+		return absorb(entry, fresh) ?: ledger__save(d->store, d->job, entry);
+	return note_presence(d, entry, fresh);
 }
 
-static int open_entry(struct review *r, json_t *fresh, size_t index)
+static int open_entry(struct docket *d, json_t *fresh, size_t index)
 {
-	struct ledger_entry entry = { .first_seen_ns = r->now_ns };
+	struct ledger_entry entry = { .first_seen_ns = d->now_ns };
 	int err;
 
 	snprintf(entry.id, sizeof(entry.id), "%012llx",
-		 hash_ranks(fresh, r->job, r->now_ns + index) & ID_MASK);
-	err = note_presence(r, &entry, fresh);
+		 hash_ranks(fresh, d->job, d->now_ns + index) & ID_MASK);
+	err = note_presence(d, &entry, fresh);
 	json_decref(entry.finding);
 	return err;
 }
 
-static int update(struct review *r)
+static int update(struct docket *d)
 {
 	json_t *fresh = json_array();
-	int err = ledger__load(r->store, r->job, r->now_ns - REVIEW_RELAPSE_NS, &r->entries);
+	int err = ledger__load(d->store, d->job, d->now_ns - DOCKET_RELAPSE_NS, &d->entries);
 
-	r->sightings = calloc(r->entries.count + 1, sizeof(json_t *));
-	if (!fresh || !r->sightings)
+	d->sightings = calloc(d->entries.count + 1, sizeof(json_t *));
+	if (!fresh || !d->sightings)
 		err = -ENOMEM;
-	for (size_t i = 0; !err && r->diagnosis && i < r->diagnosis->findings.count; i++)
-		if (json_array_append_new(fresh, finding__json(&r->diagnosis->findings.items[i])))
+	for (size_t i = 0; !err && d->diagnosis && i < d->diagnosis->findings.count; i++)
+		if (json_array_append_new(fresh, finding__json(&d->diagnosis->findings.items[i])))
 			err = -ENOMEM;
 	for (enum likeness wanted = SAME_RANKS; !err && wanted > UNLIKE; wanted--)
-		match(r, fresh, wanted);
-	for (size_t i = 0; !err && i < r->entries.count; i++)
-		err = follow_up(r, &r->entries.items[i], r->sightings[i]);
+		match(d, fresh, wanted);
+	for (size_t i = 0; !err && i < d->entries.count; i++)
+		err = follow_up(d, &d->entries.items[i], d->sightings[i]);
 	for (size_t i = 0; !err && i < json_array_size(fresh); i++)
-		err = open_entry(r, json_array_get(fresh, i), i);
+		err = open_entry(d, json_array_get(fresh, i), i);
 	json_decref(fresh);
 	return err;
 }
 
-static void announce(const struct review *r)
+static void announce(const struct docket *d)
 {
-	triggers__send(&r->triggers, r->options->data_dir);
-	vector__each(finding, &r->news) {
+	triggers__send(&d->triggers, d->options->data_dir);
+	vector__each(finding, &d->news) {
 		const char *closed = field__text(*finding, "closed");
 
-		log_info("job %s: finding %s%s%s: %s", r->job, field__text(*finding, "id"),
+		log_info("job %s: finding %s%s%s: %s", d->job, field__text(*finding, "id"),
 			 *closed ? " is closed" : "", *closed ? "" : " is open",
 			 *closed ? closed : field__text(*finding, "summary"));
 	}
 }
 
-static void clear(struct review *r)
+static void clear(struct docket *d)
 {
-	for (size_t i = 0; r->sightings && i < r->entries.count; i++)
-		json_decref(r->sightings[i]);
-	free(r->sightings);
-	vector__each(finding, &r->news)
+	for (size_t i = 0; d->sightings && i < d->entries.count; i++)
+		json_decref(d->sightings[i]);
+	free(d->sightings);
+	vector__each(finding, &d->news)
 		json_decref(*finding);
-	vector__free(&r->news);
-	triggers__clear(&r->triggers);
-	ledger_entries__clear(&r->entries);
+	vector__free(&d->news);
+	triggers__clear(&d->triggers);
+	ledger_entries__clear(&d->entries);
 }
 
-int review__apply(struct store *store, const struct review_options *options, const char *job,
+int docket__apply(struct store *store, const struct docket_options *options, const char *job,
 		  const struct diagnosis *diagnosis, uint64_t now_ns)
 {
-	struct review r = { store, options, job, diagnosis, .now_ns = now_ns };
+	struct docket d = { store,           options, job, diagnosis, diagnosis && diagnosis->ended,
+			    .now_ns = now_ns };
 	int64_t open = 0;
 	int err =
 		sql__integer(store, &open,
@@ -263,10 +265,10 @@ int review__apply(struct store *store, const struct review_options *options, con
 	if (err || (!open && (!diagnosis || !diagnosis->findings.count)))
 		return err;
 	err = store__begin(store) ?: store__claim_job(store, job, now_ns, options->lease_ns);
-	err = err ?: update(&r) ?: store__commit(store);
+	err = err ?: update(&d) ?: store__commit(store);
 	store__rollback(store);
 	if (!err)
-		announce(&r);
-	clear(&r);
-	return err ?: r.alerts;
+		announce(&d);
+	clear(&d);
+	return err ?: d.alerts;
 }
