@@ -86,9 +86,17 @@ static bool could_have_caused(const struct rank_exit *exit, const struct rank_ex
 	       (gravity_of(exit) == FAILED || exit->time_ns <= first->time_ns);
 }
 
+/* A launcher kills the rest once one has failed. On one node, the order of the two is certain. */
+static bool is_cleanup(const struct rank_exit *exit, const struct rank_exit *first)
+{
+	return exit->killed && exit->code == SIGKILL &&
+	       !(first->killed && first->code == SIGKILL) && !strcmp(exit->node, first->node);
+}
+
 static bool passes(const struct test *test, const struct rank_exit *exit)
 {
-	bool at_once = is_within(exit->time_ns, test->first->time_ns, AT_ONCE_NS);
+	bool at_once = is_within(exit->time_ns, test->first->time_ns, AT_ONCE_NS) &&
+		       !is_cleanup(exit, test->first);
 
 	switch (test->way) {
 	case BY_CRASH:

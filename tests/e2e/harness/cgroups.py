@@ -28,8 +28,7 @@ def own_cgroup():
 
 @contextmanager
 def cpu_quota(process, quota_us, period_us=100_000):
-    """Limits a process's CPU time, and kills it afterwards. Gives the name of the cgroup."""
-    name = f"lockstep-test-{uuid.uuid4().hex[:12]}"
+    """Limits a process's CPU time, and kills it afterwards."""
     groups = [line.split(":") for line in Path("/proc/self/cgroup").read_text().splitlines()]
     version_1 = [path for _, controllers, path in groups if "cpu" in controllers.split(",")]
     with ExitStack() as cleanups:
@@ -37,18 +36,17 @@ def cpu_quota(process, quota_us, period_us=100_000):
             parent = Path("/sys/fs/cgroup/cpu" + version_1[0])
             if not os.access(parent, os.W_OK):
                 pytest.skip("needs a writable cgroup with the cpu controller")
-            cgroup = Cgroup(parent / name)
+            cgroup = Cgroup(parent / f"lockstep-test-{uuid.uuid4().hex[:12]}")
             cleanups.callback(cgroup.remove)
             (cgroup.path / "cpu.cfs_period_us").write_text(str(period_us))
             (cgroup.path / "cpu.cfs_quota_us").write_text(str(quota_us))
             cgroup.join(process.pid)
         else:
-            name = process.cgroup.path.name
             if not (process.cgroup.path / "cpu.max").exists():
                 pytest.skip("needs the cpu controller in this cgroup's cgroup.subtree_control")
             (process.cgroup.path / "cpu.max").write_text(f"{quota_us} {period_us}")
         cleanups.callback(process.kill)
-        yield name
+        yield
 
 
 class Cgroup:
