@@ -21,6 +21,7 @@ function licences(inputs) {
 
 const { outputFiles, metafile } = await require("esbuild").build({
   entryPoints: { app: join(here, "src/main.tsx") },
+  nodePaths: [process.env.NODE_PATH],
   bundle: true,
   minify: true,
   target: "es2022",
