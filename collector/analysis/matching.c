@@ -109,7 +109,8 @@ static int add_arrival(struct matching *matching, const struct node_clock *clock
 	key.communicator = detail->communicator;
 	key.by_order = event->number < 0 || !key.communicator[0];
 	/* A capture begins at a different call on each node, so order means nothing there. */
-	if (key.by_order ? !clock->imported : collective__is_pairwise(operation)) {
+	if ((key.by_order && !clock->imported) ||
+	    (collective__is_pairwise(operation) && !(key.by_order && key.on_device))) {
 		matching->unmatched++;
 		return 0;
 	}

@@ -77,14 +77,14 @@ static bool blame_host(const struct report *report, const struct report_rank *ra
 
 	table__each(struct report_sum, sum, &rank->host) {
 		key = table__key(sum);
-		if (key->place && key->cause != IDLE_PEERS && key->cause != IDLE_SYNC)
+		if ((key->line || key->leaf) && key->cause != IDLE_PEERS && key->cause != IDLE_SYNC)
 			add_excess(&excess, key,
 				   sum->time_ns - peer_median(report, rank, key, false));
 	}
 	key = excess.key;
 	if (!key || excess.most_ns < ENOUGH * delay->late_ns)
 		return false;
-	site = key->place;
+	site = key->line ?: key->leaf;
 	call_site__label(site, label, sizeof(label));
 	finding->cause = idle_cause__for_finding(key->cause);
 	finding__set_code(finding, site->name, site->python ? site->file : NULL, site->line);

@@ -20,18 +20,25 @@ struct explanation {
 	bool has_ranges;
 };
 
-static void charge(struct track *track, enum idle_cause cause, const struct call *call,
-		   enum host_state state, double time_ns)
+static void charge(struct track *track, const struct call *call, enum host_state state,
+		   double time_ns)
 {
-	const struct call_facts facts = causes__examine(&track->report->causes, call);
-	/* The loader's many small operators are one cause, and belong together. */
-	const struct host_key key = { state == HOST_INSIDE ? facts.loader ?: call : call, cause,
-				      state };
+	struct report *report = track->report;
+	const struct host_key key = report__host_key(report, call, state);
+	struct idle_sum *idle = call ? table__get(&report->idle, &key, sizeof(key)) : NULL;
 
-	track->rank->idle_ns[cause] += time_ns;
-	if (call)
-		report__add(track->report, &track->report->idle, &key, sizeof(key),
-			    (struct report_sum){ 1, time_ns });
+	track->rank->idle_ns[key.cause] += time_ns;
+	report->failed |= call && !idle;
+	if (!idle)
+		return;
+	idle->sum.time_ns += time_ns;
+	if (time_ns >= idle->example_ns) {
+		idle->example =
+			(state == HOST_INSIDE ? causes__examine(&report->causes, call).loader
+					      : NULL)
+				?: call;
+		idle->example_ns = time_ns;
+	}
 }
 
 static const struct stretch *first_ending_after(const struct stretches *list, int64_t time_ns)
@@ -119,7 +126,7 @@ static void explain(struct explanation *e, size_t layer, int64_t start_ns, int64
 		if (facts.traits & TRAIT_AUTOGRAD_IDLE) {
 			explain(e, (layer / 2 + 1) * 2, from_ns, to_ns);
 		} else {
-			charge(e->track, cause, at->call, at->state, (double)(to_ns - from_ns));
+			charge(e->track, at->call, at->state, (double)(to_ns - from_ns));
 			note_loader(e->track, cause, from_ns, to_ns - from_ns);
 		}
 		start_ns = to_ns;
@@ -171,13 +178,11 @@ static void share_out(struct explanation *e)
 
 	table__each(struct report_sum, sum, &e->sampled) {
 		const struct call *call = *(const void *const *)table__key(sum);
-		const struct call_facts facts = causes__examine(&track->report->causes, call);
 
-		charge(track, call_facts__cause(&facts, HOST_RUNNING), call, HOST_RUNNING,
-		       scale * sum->time_ns);
+		charge(track, call, HOST_RUNNING, scale * sum->time_ns);
 	}
 	if (rest_ns >= 1 && e->has_ranges)
-		charge(track, IDLE_HOST,
+		charge(track,
 		       call_tree__add(&track->report->tree, NULL, "[outside any operator]", NULL,
 				      0),
 		       HOST_INSIDE, rest_ns);

@@ -18,7 +18,7 @@ void report__init(struct report *report, const struct store_selection *selection
 		.ranks = TABLE(struct report_rank),
 		.kernels = TABLE(struct report_kernel),
 		.collectives = TABLE(struct report_collective),
-		.idle = TABLE(struct report_sum),
+		.idle = TABLE(struct idle_sum),
 	};
 	call_tree__init(&report->tree);
 	clocks__init(&report->clocks);
@@ -167,6 +167,20 @@ void report__note(struct report *report, const char *format, ...)
 	va_end(args);
 	utf8__make_valid(text, strlen(text));
 	get(report, &report->notes, text, strlen(text));
+}
+
+struct host_key report__host_key(struct report *report, const struct call *call,
+				 enum host_state state)
+{
+	const struct call_facts facts = causes__examine(&report->causes, call);
+	struct host_key key = { facts.line, NULL, call_facts__cause(&facts, state), state };
+
+	/* The data loader's many small operators belong together. */
+	if (state == HOST_INSIDE && facts.loader)
+		key.leaf = facts.line ? NULL : facts.loader->site;
+	else if (call && (state == HOST_INSIDE || !facts.line))
+		key.leaf = call->site;
+	return key;
 }
 
 int report_sum__compare(const void *left, const void *right)

@@ -33,8 +33,14 @@ struct report_step {
 
 /* The key of a sum of host time. */
 struct host_key {
-	const void *place; /* a call, or a site */
+	const struct call_site *line, *leaf; /* either may be NULL */
 	uint32_t cause, state;
+};
+
+struct idle_sum {
+	struct report_sum sum;
+	const struct call *example; /* the one that took the longest at a time */
+	double example_ns;
 };
 
 /* The key of a sum of device time. */
@@ -58,7 +64,7 @@ struct report_rank {
 	VECTOR(int64_t) launch_delays; /* sorted */
 
 	struct table shapes;  /* struct report_sum by shape_key */
-	struct table host;    /* its main thread's struct report_sum by host_key, of sites */
+	struct table host;    /* its main thread's struct report_sum by host_key */
 	struct digest digest; /* of always-on data */
 };
 
@@ -91,7 +97,7 @@ struct report {
 	struct table words;
 	struct table ranks; /* of struct report_rank; by rank once it is loaded */
 	struct table kernels, collectives;
-	struct table idle;  /* struct report_sum by host_key, of calls */
+	struct table idle;  /* struct idle_sum by host_key */
 	struct table notes; /* the keys are sentences */
 	struct clocks clocks;
 	struct matching matching;
@@ -122,6 +128,10 @@ void report__add_collective(struct report *report, const Wire__Batch *batch,
 void report__note(struct report *report, const char *format, ...) PRINTF(2);
 /* Sorts the tables. Returns 0 or -ENOMEM. */
 int report__finish(struct report *report);
+
+/* Stacks that share their line and, if they are ranges, their innermost one count together. */
+struct host_key report__host_key(struct report *report, const struct call *call,
+				 enum host_state state);
 
 /* For table__sort(), of values that begin with a struct report_sum: the most time first. */
 int report_sum__compare(const void *left, const void *right);

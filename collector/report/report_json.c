@@ -217,30 +217,34 @@ static json_t *describe_rank(const struct report *report, struct report_rank *ra
 }
 
 /* A launcher has no rank, and no place beside those that do the work. */
+static bool is_worker(const struct report *report, const struct report_rank *rank)
+{
+	return rank->rank >= 0 || rank->kernels || rank->has_device || rank->steps.count ||
+	       (!report->world_size && (rank->digest.observed_ns > 0 || rank->host.values.count));
+}
+
 static json_t *describe_ranks(const struct report *report)
 {
 	json_t *ranks = json_array();
 
 	table__each(struct report_rank, rank, &report->ranks)
-		if (rank->rank >= 0 || rank->kernels || rank->has_device || rank->steps.count ||
-		    (rank->digest.observed_ns > 0 && !report->world_size))
+		if (is_worker(report, rank))
 			ranks = append(ranks, describe_rank(report, rank));
 	return ranks;
 }
 
-static json_t *describe_stack(const struct report_sum *sum, struct causes *causes)
+static json_t *describe_stack(const struct idle_sum *idle)
 {
-	const struct host_key *key = table__key(sum);
-	const struct call_facts facts = causes__examine(causes, key->place);
+	const struct host_key *key = table__key(idle);
 	json_t *frames = json_array();
 	char label[LABEL_BYTES];
 
-	for (const struct call *call = key->place; call; call = call->parent)
+	for (const struct call *call = idle->example; call; call = call->parent)
 		json_array_insert_new(
 			frames, 0, json_string(call_site__label(call->site, label, sizeof(label))));
-	return json_pack("{so ss? ss? so}", "us", us(sum->time_ns), "state",
+	return json_pack("{so ss? ss? so}", "us", us(idle->sum.time_ns), "state",
 			 host_state__name(key->state), "line",
-			 facts.line ? call_site__label(facts.line, label, sizeof(label)) : NULL,
+			 key->line ? call_site__label(key->line, label, sizeof(label)) : NULL,
 			 "frames", frames);
 }
 
@@ -248,13 +252,11 @@ static json_t *describe_cause(const struct report *report, enum idle_cause cause
 			      double traced_ns)
 {
 	json_t *stacks = json_array();
-	struct causes causes = { 0 };
 
-	table__each(struct report_sum, sum, &report->idle)
+	table__each(struct idle_sum, sum, &report->idle)
 		if (((const struct host_key *)table__key(sum))->cause == cause &&
 		    json_array_size(stacks) < STACKS_PER_CAUSE)
-			stacks = append(stacks, describe_stack(sum, &causes));
-	causes__clear(&causes);
+			stacks = append(stacks, describe_stack(sum));
 	return json_pack("{ss ss so so so}", "cause", idle_cause__name(cause), "text",
 			 idle_cause__text(cause), "us", us(time_ns), "percent",
 			 real(wording__percent(time_ns, traced_ns)), "stacks", stacks);
@@ -317,6 +319,42 @@ static json_t *describe_kernels(const struct report *report, size_t top)
 					   "launched_from", callers));
 	}
 	return kernels;
+}
+
+/* Where the ranks' main threads spent their time. */
+static json_t *describe_places(const struct report *report, size_t top)
+{
+	struct table sums = TABLE(struct report_sum);
+	json_t *places = json_array();
+	char label[LABEL_BYTES];
+	double total_ns = 0;
+
+	table__each(struct report_rank, rank, &report->ranks) {
+		table__each(struct report_sum, own, &rank->host) {
+			const struct host_key *key = table__key(own);
+			const struct call_site *site = key->line ?: key->leaf;
+			struct report_sum *sum = site && is_worker(report, rank)
+							 ? table__get(&sums, &site, sizeof(void *))
+							 : NULL;
+
+			if (sum) {
+				sum->time_ns += own->time_ns;
+				total_ns += own->time_ns;
+			}
+		}
+	}
+	table__sort(&sums, report_sum__compare);
+	for (size_t i = 0; i < MIN(top, sums.values.count); i++) {
+		const struct report_sum *sum = sums.values.items[i];
+		const struct call_site *const *site = table__key(sum);
+
+		places = append(places, json_pack("{ss so so}", "text",
+						  call_site__label(*site, label, sizeof(label)),
+						  "us", us(sum->time_ns), "percent",
+						  real(wording__percent(sum->time_ns, total_ns))));
+	}
+	table__clear(&sums);
+	return places;
 }
 
 static json_t *bandwidth(double bytes, double time_ns)
@@ -388,13 +426,13 @@ json_t *report__json(const struct report *report, size_t top, json_t *verdict, j
 						  "update of the optimizer to the next"));
 	table__each(char, note, &report->notes)
 		notes = append(notes, json_string(table__key(note)));
-	return json_pack("{si ss ss ss? sI sI sI so so so so so so so so so so}", "version",
-			 REPORT_VERSION, "job", report->selection.job, "source",
-			 sources[report->source], "capture", report->selection.capture, "start_ns",
-			 (json_int_t)report->start_ns, "end_ns", (json_int_t)report->end_ns,
-			 "world_size", (json_int_t)report->world_size, "coverage", coverage,
-			 "verdict", verdict, "findings", findings, "steps",
-			 describe_steps(report, NULL), "ranks", ranks, "idle",
-			 describe_idle(report), "kernels", describe_kernels(report, top),
-			 "collectives", collectives, "losses", losses, "notes", notes);
+	return json_pack(
+		"{si ss ss ss? sI sI sI so so so so so so so so so so so}", "version",
+		REPORT_VERSION, "job", report->selection.job, "source", sources[report->source],
+		"capture", report->selection.capture, "start_ns", (json_int_t)report->start_ns,
+		"end_ns", (json_int_t)report->end_ns, "world_size", (json_int_t)report->world_size,
+		"coverage", coverage, "verdict", verdict, "findings", findings, "steps",
+		describe_steps(report, NULL), "ranks", ranks, "idle", describe_idle(report),
+		"kernels", describe_kernels(report, top), "host", describe_places(report, top),
+		"collectives", collectives, "losses", losses, "notes", notes);
 }

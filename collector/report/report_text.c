@@ -153,9 +153,12 @@ static void write_steps(const json_t *steps, FILE *out)
 
 	if (!count)
 		return;
-	fprintf(out, "\nSTEPS\n  %.0f step%s: median %s, from %s to %s\n", number(steps, "count"),
-		number(steps, "count") == 1 ? "" : "s", duration(steps, "median_us").text,
-		duration(steps, "min_us").text, duration(steps, "max_us").text);
+	fprintf(out, "\nSTEPS\n  %.0f step%s: median %s", number(steps, "count"),
+		number(steps, "count") == 1 ? "" : "s", duration(steps, "median_us").text);
+	if (number(steps, "min_us") < number(steps, "max_us"))
+		fprintf(out, ", from %s to %s", duration(steps, "min_us").text,
+			duration(steps, "max_us").text);
+	fputc('\n', out);
 	if (count < 2 || count > MOST_STEPS || !get(json_array_get(items, 0), "step"))
 		return;
 	for (size_t i = 0; i < count; i++)
@@ -301,6 +304,18 @@ static void write_kernels(const json_t *kernels, FILE *out)
 	}
 }
 
+static void write_places(const json_t *places, FILE *out)
+{
+	json_t *place;
+	size_t i;
+
+	json_array_foreach(places, i, place)
+		if (number(place, "percent") >= LEAST_PERCENT)
+			fprintf(out, "%s  %5.1f%% %9s  %s\n", i ? "" : "\nMAIN THREAD\n",
+				number(place, "percent"), duration(place, "us").text,
+				shorten(get(place, "text"), NAME_COLUMNS).text);
+}
+
 static struct phrase list_last(const json_t *collective)
 {
 	const json_t *last = get(collective, "last");
@@ -363,6 +378,8 @@ void report__write_text(const json_t *report, FILE *out)
 	write_ranks(get(report, "ranks"), out);
 	write_idle(get(report, "idle"), out);
 	write_kernels(get(report, "kernels"), out);
+	if (!json_array_size(get(report, "kernels")))
+		write_places(get(report, "host"), out);
 	write_collectives(get(report, "collectives"), out);
 	write_notes(report, out);
 }

@@ -1,9 +1,12 @@
 #include "collector/report/starvation.h"
 
+#include <math.h>
+
 #include "collector/export/wording.h"
 
 #define FEWEST_KERNELS 20
 #define LEAST_STEP_SHARE 0.05
+#define LEAST_PLACE_SHARE 0.2
 #define LABEL_BYTES 256
 #define BIT(cause) (1U << (cause))
 
@@ -47,25 +50,26 @@ static bool suffers(const struct report_rank *rank, const struct rule *rule,
 	return rule->cause != CAUSE_DATA_LOADER || own->steps < 3 || own->starved_steps > 1;
 }
 
-static void add_place(struct report *report, const struct rule *rule, struct finding *finding)
+static void add_place(const struct report *report, const struct rule *rule, double idle_ns,
+		      struct finding *finding)
 {
 	for (size_t i = 0; i < report->idle.values.count; i++) {
 		const struct report_sum *sum = report->idle.values.items[i];
 		const struct host_key *key = table__key(sum);
-		const struct call *call = key->place;
-		const struct call_site *site;
+		const struct call_site *site = key->line ?: key->leaf;
 		char label[LABEL_BYTES];
 
 		if (!(rule->causes & BIT(key->cause)))
 			continue;
-		site = causes__examine(&report->causes, call).line ?: call->site;
-		if (site->name[0] == '[')
-			return;
-		finding__set_code(finding, site->name, site->python ? site->file : NULL,
-				  site->line);
-		finding__add_evidence(finding, "The largest part, %s, is in %s.",
-				      wording__duration(sum->time_ns).text,
-				      call_site__label(site, label, sizeof(label)));
+		if (sum->time_ns < LEAST_PLACE_SHARE * idle_ns) {
+			finding__add_evidence(finding, "It is spread over many calls.");
+		} else if (site->name[0] != '[') {
+			finding__set_code(finding, site->name, site->python ? site->file : NULL,
+					  site->line);
+			finding__add_evidence(finding, "The largest part, %s, is in %s.",
+					      wording__duration(sum->time_ns).text,
+					      call_site__label(site, label, sizeof(label)));
+		}
 		return;
 	}
 }
@@ -91,7 +95,7 @@ static void apply(struct report *report, const struct rule *rule)
 	}
 	if (all.idle_ns <= 0)
 		return;
-	finding.cost_percent = 100 * all.idle_ns / all.traced_ns;
+	finding.cost_percent = round(1000 * all.idle_ns / all.traced_ns) / 10;
 	finding__summarize(&finding, "The GPU is idle for %.0f%% of the time because %s.",
 			   finding.cost_percent, rule->reason);
 	finding__add_evidence(&finding, "That is %s of the %s that were traced.",
@@ -100,7 +104,7 @@ static void apply(struct report *report, const struct rule *rule)
 	if (rule->cause == CAUSE_DATA_LOADER && all.steps)
 		finding__add_evidence(&finding, "It waited for data in %zu of %zu steps.",
 				      all.starved_steps, all.steps);
-	add_place(report, rule, &finding);
+	add_place(report, rule, all.idle_ns, &finding);
 	if (rule->cause == CAUSE_UNKNOWN && report->source == SOURCE_IMPORT)
 		finding__add_evidence(&finding, "The profiler that wrote the files slows the host, "
 						"so this may be less without it.");

@@ -121,13 +121,12 @@ static void sum_host(struct track *track, const struct stretches *stretches)
 	struct report *report = track->report;
 
 	vector__each(stretch, stretches) {
-		const struct call_facts facts = causes__examine(&report->causes, stretch->call);
-		const struct call *call = facts.loader ?: stretch->call;
-		const struct host_key key = { facts.line
-						      ?: call ? call->site
-							      : NULL,
-					      call_facts__cause(&facts, stretch->state), 0 };
+		struct host_key key = report__host_key(report, stretch->call, stretch->state);
 
+		/* A line is slow as a whole, whatever it calls and whether it runs or sleeps. */
+		key.leaf = key.line ? NULL : key.leaf;
+		key.cause = key.cause == IDLE_BLOCKED ? IDLE_HOST : key.cause;
+		key.state = 0;
 		report__add(
 			report, &track->rank->host, &key, sizeof(key),
 			(struct report_sum){ 1, (double)(stretch->end_ns - stretch->start_ns) });

@@ -13,6 +13,7 @@ import capture_costs
 import finding_delays
 import fleet_costs
 import gpu_costs
+import import_costs
 import pytest
 import trace_costs
 
@@ -33,6 +34,8 @@ BENCHMARKS = {
         gpu_costs.always_on,
         gpu_costs.capture,
         gpu_costs.kernel_shares,
+        import_costs.against_hta,
+        import_costs.large_import,
         trace_costs.export,
     )
 }
