@@ -688,6 +688,7 @@ components:
         ranks: {type: array, items: {$ref: '#/components/schemas/RankReport'}}
         idle: {type: array, items: {$ref: '#/components/schemas/IdleCause'}}
         kernels: {type: array, items: {$ref: '#/components/schemas/Kernel'}}
+        host: {type: array, items: {type: object, additionalProperties: {}}}
         collectives: {type: array, items: {$ref: '#/components/schemas/Collective'}}
         losses: {type: array, items: {$ref: '#/components/schemas/Loss'}}
         notes: {type: array, items: {type: string}}
@@ -715,9 +716,10 @@ components:
         items: {type: array, items: {$ref: '#/components/schemas/Step'}}
     Step:
       type: object
-      required: [step, median_us, min_us, max_us, slowest_rank]
+      required: [median_us, min_us, max_us, slowest_rank]
       properties:
         step: {type: integer}
+        end_ns: {type: integer, description: 'Of a window of always-on data, in place of the step'}
         median_us: {type: number}
         min_us: {type: number}
         max_us: {type: number}
@@ -731,6 +733,8 @@ components:
         steps: {$ref: '#/components/schemas/Steps'}
         gpu: {$ref: '#/components/schemas/GpuTimes'}
         idle: {type: array, items: {type: object, additionalProperties: {}}}
+        pid: {type: [integer, 'null']}
+        host_percent: {type: [object, 'null'], additionalProperties: {type: [number, 'null']}}
         launch_delay: {type: [object, 'null'], additionalProperties: {type: [number, 'null']}}
     GpuTimes:
       type: object
@@ -744,6 +748,7 @@ components:
         overlap_us: {type: [number, 'null']}
         copy_us: {type: [number, 'null']}
         idle_us: {type: [number, 'null']}
+        untraced_us: {type: [number, 'null']}
     IdleCause:
       type: object
       required: [cause, text, us, percent, stacks]

@@ -33,10 +33,11 @@ static void charge(struct track *track, const struct call *call, enum host_state
 		return;
 	idle->sum.time_ns += time_ns;
 	if (time_ns >= idle->example_ns) {
-		idle->example =
-			(state == HOST_INSIDE ? causes__examine(&report->causes, call).loader
-					      : NULL)
-				?: call;
+		const struct call *loader = causes__examine(&report->causes, call).loader;
+		bool ends_there = loader && state == HOST_INSIDE &&
+				  causes__examine(&report->causes, loader).line == key.line;
+
+		idle->example = ends_there ? loader : call;
 		idle->example_ns = time_ns;
 	}
 }

@@ -98,6 +98,23 @@ static int merge(json_t *findings, const struct diagnosis *diagnosis)
 	return err;
 }
 
+static struct verdict conclude(const struct report *report, const struct diagnosis *review,
+			       size_t findings)
+{
+	struct verdict verdict = report->diagnosis.verdict;
+
+	if (!report->selection.capture || review->verdict.state > verdict.state)
+		verdict = review->verdict;
+	if (!findings)
+		return verdict;
+	/* What the windows alone gave must not stand beside further findings. */
+	if (report->source != SOURCE_IMPORT && findings != review->findings.count)
+		snprintf(verdict.reason, sizeof(verdict.reason), "There %s %zu finding%s.",
+			 findings == 1 ? "is" : "are", findings, findings == 1 ? "" : "s");
+	verdict.state = VERDICT_FINDINGS;
+	return verdict;
+}
+
 /* Those that collectors stored, then those of the windows, then those of the timeline. */
 static int gather_findings(struct api_call *call, const struct report_query *query,
 			   const struct report *report, json_t **findings, struct verdict *verdict)
@@ -120,17 +137,7 @@ static int gather_findings(struct api_call *call, const struct report_query *que
 	if (!err && report->source != SOURCE_IMPORT)
 		err = diagnosis__review(call->store, &range, clock__unix_ns(), &review);
 	err = err ?: merge(*findings, &review) ?: merge(*findings, &report->diagnosis);
-	*verdict =
-		!report->selection.capture || review.verdict.state > report->diagnosis.verdict.state
-			? review.verdict
-			: report->diagnosis.verdict;
-	if (!err && json_array_size(*findings) && verdict->state != VERDICT_FINDINGS) {
-		/* A clean bill from one source must not stand beside another's finding. */
-		if (strcmp(verdict->reason, report->diagnosis.verdict.reason) != 0)
-			snprintf(verdict->reason, sizeof(verdict->reason),
-				 "The findings come from the timeline, or from while the job ran.");
-		verdict->state = VERDICT_FINDINGS;
-	}
+	*verdict = conclude(report, &review, err ? 0 : json_array_size(*findings));
 	diagnosis__clear(&review);
 	return err;
 }
@@ -151,6 +158,11 @@ static void add_notes(struct report *report, const struct report_query *query,
 	if (!capture && report->kernels.values.count)
 		report__note(report, "overlap, the causes of idle time and launch delay need a "
 				     "timeline, which 'lockstep capture' records");
+	table__each(struct report_collective, sum, &report->collectives)
+		if (sum->matched <= 0 && sum->kernels.time_ns + sum->calls.time_ns > 0)
+			report__note(report,
+				     "where no waiting is shown, a collective's time includes it, "
+				     "so its bandwidth is a lower bound");
 	for (size_t i = 0; i < MIN(losses->gaps.count, MOST_GAP_NOTES); i++)
 		report__note(report, "%s", wording__gap(&losses->gaps.items[i]).text);
 }
