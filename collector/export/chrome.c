@@ -202,6 +202,8 @@ static void begin(struct trace_file *file)
 	struct bytes *out = &file->bytes;
 
 	state->base_ns = choose_base(file, first);
+	/* HTA takes a file's first event for the launch of each kernel that has none. */
+	state->describes_last = file->one_rank && first && first->imported;
 	state->stacks = TABLE(uint64_t);
 	bytes__text(out, "{\n\"schemaVersion\": 1,\n");
 	write_rank(file);

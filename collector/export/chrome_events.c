@@ -62,14 +62,22 @@ static void write_time(struct bytes *out, const char *key, uint64_t ns, uint64_t
 	bytes__add(out, decimals, sizeof(decimals));
 }
 
+static struct bytes *descriptions(struct trace_file *file)
+{
+	struct chrome_state *state = file->state;
+
+	return state->describes_last ? &state->descriptions : &file->bytes;
+}
+
 static void write_head(struct trace_file *file, char phase, const char *category, const char *name,
 		       const struct trace_track *track, uint64_t time_ns)
 {
 	struct chrome_state *state = file->state;
-	struct bytes *out = &file->bytes;
+	struct bytes *out = phase == 'M' ? descriptions(file) : &file->bytes;
 
-	bytes__text(out, state->any_event ? ",\n{\"ph\":\"" : "\n{\"ph\":\"");
-	state->any_event = true;
+	bytes__text(out,
+		    state->any_event || out != &file->bytes ? ",\n{\"ph\":\"" : "\n{\"ph\":\"");
+	state->any_event |= out == &file->bytes;
 	bytes__add(out, &phase, 1);
 	bytes__text(out, "\",");
 	if (category) {
@@ -87,15 +95,17 @@ static void write_head(struct trace_file *file, char phase, const char *category
 static void describe(struct trace_file *file, const struct trace_track *track, const char *what,
 		     const char *key, const char *text)
 {
+	struct bytes *out = descriptions(file);
+
 	write_head(file, 'M', NULL, what, track, file->timeline->base_ns);
-	bytes__text(&file->bytes, ",\"args\":{");
-	chrome__string(&file->bytes, key);
-	bytes__text(&file->bytes, ":");
+	bytes__text(out, ",\"args\":{");
+	chrome__string(out, key);
+	bytes__text(out, ":");
 	if (text)
-		chrome__string(&file->bytes, text);
+		chrome__string(out, text);
 	else
-		bytes__decimal(&file->bytes, track->order % INT32_MAX);
-	bytes__text(&file->bytes, "}}");
+		bytes__decimal(out, track->order % INT32_MAX);
+	bytes__text(out, "}}");
 }
 
 void chrome__process(struct trace_file *file, const struct trace_track *process, const char *label)
@@ -235,6 +245,14 @@ void chrome__end(struct trace_file *file)
 	struct chrome_state *state = file->state;
 	struct bytes *out = &file->bytes;
 
+	if (state->descriptions.count) {
+		size_t comma = !state->any_event;
+
+		bytes__add(out, state->descriptions.data + comma,
+			   state->descriptions.count - comma);
+		state->any_event = true;
+	}
+	out->failed |= state->descriptions.failed;
 	write_head(file, 'i', NULL, "Record Window End", &(struct trace_track){ 0 },
 		   file->timeline->end_ns);
 	bytes__text(out, ",\"s\":\"g\"}\n],\n\"stackFrames\": {");
@@ -258,4 +276,5 @@ void chrome__clear(struct trace_file *file)
 
 	table__clear(&state->stack_frames);
 	table__clear(&state->stacks);
+	bytes__clear(&state->descriptions);
 }

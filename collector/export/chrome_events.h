@@ -8,6 +8,8 @@ struct chrome_state {
 	uint64_t base_ns;
 	struct table stack_frames;
 	struct table stacks;
+	bool describes_last; /* the names of tracks wait in `descriptions` */
+	struct bytes descriptions;
 	bool any_event, any_argument;
 };
 
