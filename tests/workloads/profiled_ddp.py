@@ -33,10 +33,9 @@ def train(rank, folder, peer_ready):
         for _ in range(2 + STEPS):
             if rank == 1:
                 tokenize_slowly(peer_ready)
-            loss = model(torch.ones(8, 64)).sum()
-            if rank == 0:
+            else:
                 peer_ready.release()
-            loss.backward()
+            model(torch.ones(8, 64)).sum().backward()
             optimizer.step()
             recording.step()
     dist.barrier()
