@@ -1,6 +1,7 @@
 /* main.c - lockstep-collector: wires a source of messages, the store and the HTTP server. */
 #include <errno.h>
 #include <limits.h>
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -23,6 +24,7 @@
 #define RETRY_MS 2000
 #define LOCK_WAIT_NS (2 * NS_PER_S) /* for a predecessor that is just ending */
 #define FAREWELL_S 2
+#define HEAP_KEPT_BYTES (16 << 20)
 
 struct settings {
 	struct api_services services;
@@ -261,11 +263,12 @@ static void stop(struct collector *c)
 	alarm(MONITOR_STOP_S + (drained ? MONITOR_LAST_PASS_S : 0));
 	monitor__stop(c->monitor, drained);
 	alarm(FAREWELL_S);
-	upkeep__free(c->upkeep);
+
 	coordinator__free(c->coordinator);
 	if (c->source)
 		c->source->close(c->source);
 	server__free(c->server);
+	upkeep__free(c->upkeep);
 	health__free(c->health);
 }
 
@@ -274,6 +277,9 @@ int main(int argc, char **argv)
 	struct collector c = { .lock_fd = -1 };
 	int status, err;
 
+	/* Or else each message's memory would come from the kernel, and go back to it. */
+	mallopt(M_MMAP_THRESHOLD, HEAP_KEPT_BYTES);
+	mallopt(M_TRIM_THRESHOLD, 2 * HEAP_KEPT_BYTES);
 	if (parse_settings(&c.settings, argc, argv, &status)) {
 		err = start(&c) ?: serve(&c);
 		status = err == -EINVAL ? EXIT_USAGE : err != 0;

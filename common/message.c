@@ -16,6 +16,7 @@
 #define MAGIC_BYTES 4
 #define HEADER_BYTES (MAGIC_BYTES + 1) /* then the version */
 #define COMPRESSION_LEVEL 3
+#define QUICK_LEVEL 1 /* one collector packs for a thousand agents */
 
 /* An unpacked profile is about so many times its size on the wire. */
 #define GROWTH 5
@@ -33,7 +34,8 @@ const char *topic__suffix(enum topic topic)
 	return names[topic];
 }
 
-static int encode(const Wire__Batch *batch, size_t max_bytes, uint8_t **out, size_t *out_bytes)
+static int encode(const Wire__Batch *batch, int level, size_t max_bytes, uint8_t **out,
+		  size_t *out_bytes)
 {
 	size_t plain_bytes = wire__batch__get_packed_size(batch);
 	size_t room = ZSTD_compressBound(plain_bytes), packed_bytes;
@@ -47,8 +49,7 @@ static int encode(const Wire__Batch *batch, size_t max_bytes, uint8_t **out, siz
 	if (!plain || !message)
 		goto out;
 	wire__batch__pack(batch, plain);
-	packed_bytes =
-		ZSTD_compress(message + HEADER_BYTES, room, plain, plain_bytes, COMPRESSION_LEVEL);
+	packed_bytes = ZSTD_compress(message + HEADER_BYTES, room, plain, plain_bytes, level);
 	if (ZSTD_isError(packed_bytes))
 		goto out;
 	err = -EMSGSIZE;
@@ -68,12 +69,12 @@ out:
 
 int message__encode(const Wire__Batch *batch, uint8_t **out, size_t *out_bytes)
 {
-	return encode(batch, MESSAGE_MAX_BYTES, out, out_bytes);
+	return encode(batch, COMPRESSION_LEVEL, MESSAGE_MAX_BYTES, out, out_bytes);
 }
 
 int message__encode_large(const Wire__Batch *batch, uint8_t **out, size_t *out_bytes)
 {
-	return encode(batch, SIZE_MAX, out, out_bytes);
+	return encode(batch, QUICK_LEVEL, SIZE_MAX, out, out_bytes);
 }
 
 size_t message__plain_bytes(const void *data, size_t bytes)
@@ -181,17 +182,17 @@ static const char *find_fault(const Wire__Batch *b)
 static void mend(char *text)
 {
 	size_t length = strlen(text), at = 0;
-uint64_t word, bits = 0;
+	uint64_t word, bits = 0;
 
-/* Nearly all of it is ASCII, which is quick to see. */
-for (; at + sizeof(word) <= length; at += sizeof(word)) {
-memcpy(&word, text + at, sizeof(word));
-bits |= word;
-}
-for (; at < length; at++)
-bits |= (uint8_t)text[at];
-if (bits & 0x8080808080808080)
-utf8__make_valid(text, length);
+	/* Nearly all of it is ASCII, which is quick to see. */
+	for (; at + sizeof(word) <= length; at += sizeof(word)) {
+		memcpy(&word, text + at, sizeof(word));
+		bits |= word;
+	}
+	for (; at < length; at++)
+		bits |= (uint8_t)text[at];
+	if (bits & 0x8080808080808080)
+		utf8__make_valid(text, length);
 }
 
 static void mend_strings(Wire__Batch *b)
@@ -273,5 +274,5 @@ void message__free(Wire__Batch *batch)
 {
 	struct arena arena = batch ? ((struct decoded *)batch)->arena : (struct arena){ 0 };
 
-arena__clear(&arena);
+	arena__clear(&arena);
 }

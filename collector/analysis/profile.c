@@ -83,7 +83,7 @@ static int add_row(struct profile *profile, const Wire__Process *process, const 
 	struct profile_source *source = get_source(profile, process);
 	const char *thread = catalog__thread(profile->catalog, total->thread);
 	const struct stack *stack = get_stack(profile, total);
-	const void *key[] = { source, thread, stack };
+	const void *key[] = { profile->filter.pooled ? NULL : source, thread, stack };
 	struct profile_row *row;
 
 	if (!source || !thread || !stack)
@@ -218,7 +218,7 @@ static int add_batch(const Wire__Batch *batch, void *context)
 		profile->start_ns = batch->start_ns;
 	profile->end_ns = MAX(profile->end_ns, batch->end_ns);
 	profile->node = catalog__label(profile->catalog, batch->node);
-err = catalog__enter(profile->catalog, batch);
+	err = catalog__enter(profile->catalog, batch);
 	if (!err && batch->profile)
 		err = overhead_sum__add(&profile->overhead, batch, profile->filter.rank);
 	for (size_t i = 0; !err && batch->profile && i < batch->profile->n_totals; i++)
@@ -272,7 +272,9 @@ int profile__load(struct store *store, struct catalog *catalog, enum profile_typ
 	struct store_selection selection = { .job = filter->job,
 					     .capture = filter->capture,
 					     .from_ns = filter->from_ns,
-					     .to_ns = filter->to_ns };
+					     .to_ns = filter->to_ns,
+					     .without_waits =
+						     type != PROFILE_OFFCPU && !filter->action };
 	int err;
 
 	*out = (struct profile){

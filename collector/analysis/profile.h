@@ -23,6 +23,7 @@ struct profile_filter {
 	const char *action;  /* likewise */
 	const char *capture; /* its events instead of the windows; NULL for those */
 	uint64_t from_ns, to_ns;
+	bool pooled; /* all sources share their rows, which is quicker; each names one of them */
 };
 
 struct profile_amount {
@@ -72,7 +73,7 @@ struct profile {
 	enum profile_type type;
 	struct profile_filter filter;
 	struct catalog *catalog;
-const char *node; /* the label of the batch that is being read */
+	const char *node; /* the label of the batch that is being read */
 
 	struct table rows;        /* of struct profile_row */
 	struct table sources;     /* of struct profile_source, by rank */

@@ -283,6 +283,7 @@ int api__profile(struct api_call *call)
 		return err;
 	if (query.format == FORMAT_KERNELS || query.format == FORMAT_KERNELS_JSON)
 		query.type = PROFILE_GPU;
+	query.filter.pooled = query.format == FORMAT_SVG || query.format == FORMAT_COLLAPSED;
 	catalog__init(&catalog, query.view);
 	err = api__load_profile(call, &catalog, query.type, &query.filter, &profile);
 	if (!err && query.format > FORMAT_TEXT) /* the text has its losses in it */

@@ -139,30 +139,45 @@ static bool is_over(const struct watch *watch)
 	return watch->ended && watch->turns_without_news >= EAGER_LOOKS;
 }
 
+/* Each collector takes an equal share, and lets go of what it has beyond that. */
+static int claim_share(struct monitor *m, uint64_t now_ns, uint64_t next_ns)
+{
+	int64_t claimants = 1, room;
+	int err = store__join_claimants(m->writer, now_ns, m->docket.lease_ns, &claimants);
+
+	room = howmany((int64_t)HASH_COUNT(m->watches), MAX(claimants, 1));
+	for (struct watch *watch = m->watches; watch; watch = watch->hh.next)
+		room -= watch->ours && !is_over(watch);
+	for (struct watch *watch = m->watches; watch && !err; watch = watch->hh.next) {
+		if (is_over(watch))
+			continue;
+		room += watch->ours;
+		if (room > 0)
+			err = store__claim_job(m->writer, watch->job, now_ns, m->docket.lease_ns);
+		else if (watch->ours)
+			err = store__release_job(m->writer, watch->job);
+		watch->ours = room > 0 && !err;
+		watch->claim_ns = next_ns;
+		room -= watch->ours;
+		err = err == -EBUSY ? 0 : err;
+	}
+	return err;
+}
+
 /* One transaction renews them all, as soon as one is due. */
 static int claim_jobs(struct monitor *m, uint64_t now_ns)
 {
 	uint64_t monotonic_ns = clock__monotonic_ns();
 	struct watch *watch;
 	bool due = false;
-	int err;
 
 	for (watch = m->watches; watch; watch = watch->hh.next)
 		due |= !is_over(watch) && watch->claim_ns <= monotonic_ns;
 	if (!due)
 		return 0;
-	err = store__begin(m->writer);
-	for (watch = m->watches; watch && !err; watch = watch->hh.next) {
-		if (is_over(watch))
-			continue;
-		err = store__claim_job(m->writer, watch->job, now_ns, m->docket.lease_ns);
-		watch->ours = !err;
-		watch->claim_ns = monotonic_ns + LEASE_NS / 4;
-		err = err == -EBUSY ? 0 : err;
-	}
-	err = err ?: store__commit(m->writer);
-	store__rollback(m->writer);
-	return err;
+	return store__end(m->writer,
+			  store__begin(m->writer)
+				  ?: claim_share(m, now_ns, monotonic_ns + LEASE_NS / 4));
 }
 
 static int look(struct monitor *m, struct watch *watch, uint64_t now_ns, struct diagnosis *out)

@@ -173,7 +173,7 @@ static int write_report(struct api_call *call, const struct report_query *query,
 	json_t *findings = NULL, *result = NULL;
 	struct store_losses losses = { 0 };
 	struct verdict verdict;
-	int err = store__losses(call->store, &report->selection, &losses)
+	int err = api__note_upkeep(call, &report->selection) ?: store__losses(call->store, &report->selection, &losses)
 			  ?: gather_findings(call, query, report, &findings, &verdict);
 
 	if (!err) {

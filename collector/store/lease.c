@@ -27,6 +27,25 @@ int store__claim_duty(struct store *store, const char *duty, uint64_t now_ns, ui
 	return claim(store, "duty ", duty, now_ns, lease_ns);
 }
 
+int store__release_job(struct store *store, const char *job)
+{
+	return sql__execute(store, "DELETE FROM leases WHERE name = 'job ' || ? AND holder = ?",
+			    "tt", job, store->holder);
+}
+
+int store__join_claimants(struct store *store, uint64_t now_ns, uint64_t lease_ns, int64_t *count)
+{
+	int err = sql__execute(store,
+			       "DELETE FROM leases WHERE name LIKE 'claimant %' AND until_ns <= ?",
+			       "u", now_ns);
+
+	err = err ?: claim(store, "claimant ", store->holder, now_ns, lease_ns);
+	if (err)
+		return err;
+	return sql__integer(store, count,
+			    "SELECT count(*) FROM leases WHERE name LIKE 'claimant %'", "");
+}
+
 int store__release_claims(struct store *store)
 {
 	return sql__execute(store, "DELETE FROM leases WHERE holder = ?", "t", store->holder);

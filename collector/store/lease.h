@@ -15,6 +15,10 @@
 int store__claim_job(struct store *store, const char *job, uint64_t now_ns, uint64_t lease_ns);
 /* The same for a duty that concerns the whole store. */
 int store__claim_duty(struct store *store, const char *duty, uint64_t now_ns, uint64_t lease_ns);
+/* Gives one job up. */
+int store__release_job(struct store *store, const char *job);
+/* Counts this collector among those that want jobs, for a lease, and says how many they are. */
+int store__join_claimants(struct store *store, uint64_t now_ns, uint64_t lease_ns, int64_t *count);
 /* Gives up all of this collector's leases, so that others need not wait for them to end. */
 int store__release_claims(struct store *store);
 

@@ -123,7 +123,7 @@ static const struct change version_2[] = {
 		 "CREATE TABLE summaries (id INTEGER PRIMARY KEY, job INTEGER NOT NULL,"
 		 "  length_ns INTEGER NOT NULL, slot_ns INTEGER NOT NULL, run INTEGER NOT NULL,"
 		 "  sequence INTEGER NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,"
-		 "  data BLOB NOT NULL);"
+		 "  waits INTEGER NOT NULL, data BLOB NOT NULL);"
 		 "CREATE INDEX summaries_by_slot ON summaries (job, length_ns, run, slot_ns)" },
 	{ .sql = "CREATE INDEX batches_by_run ON batches (job, capture, run, start_ns);"
 		 "INSERT INTO slots (job, length_ns, start_ns, run, due_ns)"

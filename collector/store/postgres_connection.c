@@ -22,6 +22,13 @@
 #define WRITER_SETTINGS SETTINGS "SET idle_in_transaction_session_timeout = '60s'"
 #define READER_SETTINGS SETTINGS "SET default_transaction_read_only = on"
 
+/* Anything else would be taken for the name of a database, and printed. */
+static bool has_known_form(const char *url)
+{
+	return !strncmp(url, "postgresql://", strlen("postgresql://")) ||
+	       !strncmp(url, "postgres://", strlen("postgres://")) || strchr(url, '=');
+}
+
 /* libpq would take the rest of such a password for the host or the database, and print it. */
 static bool has_stray_at_sign(const char *url)
 {
@@ -45,7 +52,8 @@ static const char *option(const PQconninfoOption *options, const char *keyword)
 int postgres__name(const char *url, char **out)
 {
 	/* The parser's own message quotes the text, password and all. */
-	PQconninfoOption *options = has_stray_at_sign(url) ? NULL : PQconninfoParse(url, NULL);
+	PQconninfoOption *options =
+		!has_known_form(url) || has_stray_at_sign(url) ? NULL : PQconninfoParse(url, NULL);
 	const char *database, *host;
 	int length;
 

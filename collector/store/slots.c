@@ -14,6 +14,7 @@
 /* A visit of summaries, and then of the windows that none of them holds. */
 struct cover {
 	struct batch_visit visit;
+	bool without_waits;
 	struct table covered; /* keys are (run, length_ns, start_ns) */
 };
 
@@ -69,9 +70,10 @@ static int visit_slot(struct sql_row *row, void *context)
 	if (!table__get(&c->covered, key, sizeof(key)))
 		return -ENOMEM;
 	return sql__each(c->visit.store, visit_summary, c,
-			 "SELECT id FROM summaries"
-			 " WHERE job = ? AND run = ? AND length_ns = ? AND slot_ns = ? ORDER BY id",
-			 "iuuu", sql__signed(row, 0), key[0], key[1], key[2]);
+			 "SELECT id FROM summaries WHERE job = ? AND run = ? AND length_ns = ?"
+			 " AND slot_ns = ? AND waits <= ? ORDER BY id",
+			 "iuuui", sql__signed(row, 0), key[0], key[1], key[2],
+			 (int64_t)!c->without_waits);
 }
 
 /* Rows are id, run and start_ns. */
@@ -92,7 +94,8 @@ int store__each_sum(struct store *store, const struct store_selection *selection
 {
 	const uint64_t lengths_ns[] = { SLOT_LONG_NS, SLOT_SHORT_NS };
 	uint64_t to_ns = selection->to_ns ?: UINT64_MAX;
-	struct cover c = { .visit = { store, visit, context } };
+	struct cover c = { .visit = { store, visit, context },
+			   .without_waits = selection->without_waits };
 	int64_t job = 0;
 	int err;
 

@@ -1,5 +1,5 @@
 /*
- * slots.h - a slot is the profile windows of one job from one agent that start within one minute,
+ * slots.h - a slot is the profile windows of one job from one agent that start within two minutes,
  * or within ten. Its summary is their sum, which spares a query from reading them all; a roll-up
  * replaces them with it. The row's `added` grows with each window, and `summed` and `rolled` are
  * what it was at those two steps, so a late window makes the summary stale and nothing is missed.
@@ -12,7 +12,7 @@
 #include "common/clock.h"
 
 /* Part of the store's format. */
-#define SLOT_SHORT_NS ((uint64_t)60 * NS_PER_S)
+#define SLOT_SHORT_NS ((uint64_t)120 * NS_PER_S)
 #define SLOT_LONG_NS ((uint64_t)600 * NS_PER_S)
 
 struct slot {

@@ -63,6 +63,8 @@ struct store_selection {
 	/* If set, only the profile windows that it wants are read. It gets the visitor's context.
 	 */
 	bool (*wants)(const struct store_message *message, void *context);
+	bool without_waits; /* store__each_sum() may leave out time off the CPU, which is half of it
+			     */
 };
 
 /* The batch has passed message__decode() and lives for the call. Non-zero ends the visit. */

@@ -33,9 +33,10 @@ struct merger {
 	struct merged_tables tables;
 	struct table totals, vitals, losses;
 	size_t buckets;
+	enum merger_part part;
 };
 
-struct merger *merger__new(void)
+struct merger *merger__new(enum merger_part part)
 {
 	struct merger *m = calloc(1, sizeof(*m));
 
@@ -44,6 +45,7 @@ struct merger *merger__new(void)
 	wire__batch__init(&m->batch);
 	wire__profile__init(&m->profile);
 	m->batch.node = m->batch.job = NULL;
+	m->part = part;
 	m->totals = TABLE(struct merged_total);
 	m->vitals = TABLE(struct merged_vitals);
 	m->losses = TABLE(Wire__Loss);
@@ -245,17 +247,45 @@ static int add_header(struct merger *m, const Wire__Batch *part)
 	return sum->node && sum->job ? 0 : -ENOMEM;
 }
 
+static enum merger_part part_of(const Wire__Total *total)
+{
+	return total->kind == WIRE__KIND__KIND_BLOCKED || total->kind == WIRE__KIND__KIND_RUNNABLE
+		       ? MERGER_WAITS
+		       : MERGER_MAIN;
+}
+
+static enum merger_part parts_in(const Wire__Profile *profile)
+{
+	unsigned int parts = profile->merged_windows && profile->n_totals && !profile->n_vitals
+				     ? 0
+				     : MERGER_MAIN;
+
+	for (size_t i = 0; i < profile->n_totals && parts != MERGER_ALL; i++)
+		parts |= part_of(profile->totals[i]);
+	return (enum merger_part)parts;
+}
+
 int merger__add(struct merger *m, const Wire__Batch *batch)
 {
-	int err = add_header(m, batch) ?: merged_tables__enter(&m->tables, batch);
+	const Wire__Profile *profile = batch->profile;
+	int err;
 
-	for (size_t i = 0; i < batch->profile->n_totals && !err; i++)
-		err = add_total(m, batch->profile->totals[i]);
-	for (size_t i = 0; i < batch->profile->n_vitals && !err; i++)
-		err = add_vitals(m, batch->profile->vitals[i], batch->end_ns);
-	for (size_t i = 0; i < batch->n_losses && !err; i++)
+	if (!(parts_in(profile) & m->part))
+		return 0;
+	err = add_header(m, batch) ?: merged_tables__enter(&m->tables, batch);
+	for (size_t i = 0; i < profile->n_totals && !err; i++)
+		if (part_of(profile->totals[i]) & m->part)
+			err = add_total(m, profile->totals[i]);
+	for (size_t i = 0; m->part & MERGER_MAIN && i < profile->n_vitals && !err; i++)
+		err = add_vitals(m, profile->vitals[i], batch->end_ns);
+	for (size_t i = 0; m->part & MERGER_MAIN && i < batch->n_losses && !err; i++)
 		err = add_loss(m, batch->losses[i]);
 	return err ?: m->tables.err;
+}
+
+bool merger__is_empty(const struct merger *m)
+{
+	return !m->profile.merged_windows;
 }
 
 size_t merger__bytes(const struct merger *m)

@@ -3,17 +3,13 @@
 #include "collector/store/sql.h"
 #include "common/macros.h"
 
-#define ITS_NAME "(SELECT name FROM jobs WHERE id = ?1)"
-
 /* All that is kept for a job besides its messages. */
 static const char *const job_statements[] = {
 	"DELETE FROM job_runs WHERE job = ?1",
 	"DELETE FROM overheads WHERE job = ?1",
 	"DELETE FROM ranks WHERE job = ?1",
 	"DELETE FROM losses WHERE job = ?1",
-	"DELETE FROM findings WHERE job = " ITS_NAME,
-	"DELETE FROM leases WHERE name = 'job ' || " ITS_NAME,
-	"DELETE FROM findings WHERE job = " ITS_NAME,
+	"DELETE FROM leases WHERE name = 'job ' || (SELECT name FROM jobs WHERE id = ?1)",
 	"DELETE FROM jobs WHERE id = ?1",
 };
 
@@ -73,12 +69,12 @@ static int remove_slot(struct store *store, const struct slot *slot, int64_t *by
 
 int removal__windows(struct store *store, const struct slot *slot, int64_t *bytes)
 {
-	struct slot minute = { slot->job, slot->run, SLOT_SHORT_NS, slot->start_ns, 0 };
+	struct slot part = { slot->job, slot->run, SLOT_SHORT_NS, slot->start_ns, 0 };
 	uint64_t end_ns = slot->start_ns + slot->length_ns;
 	int err = keep_ids_unique(store);
 
-	for (; minute.start_ns < end_ns && !err; minute.start_ns += SLOT_SHORT_NS)
-		err = remove_slot(store, &minute, bytes);
+	for (; part.start_ns < end_ns && !err; part.start_ns += SLOT_SHORT_NS)
+		err = remove_slot(store, &part, bytes);
 	if (err)
 		return err;
 	return sql__each(store, removal__add_bytes, bytes,

@@ -17,38 +17,58 @@ struct part {
 	uint8_t *data;
 	size_t bytes;
 	uint64_t sequence, start_ns, end_ns;
+	bool waits;
 };
 
 struct summary {
-	struct merger *merger;
+	struct merger *mergers[2]; /* by whether it has the waits */
 	VECTOR(struct part) parts;
 };
 
-static int end_part(struct summary *s)
+static int end_part(struct summary *s, bool waits)
 {
-	const Wire__Batch *sum = s->merger ? merger__sum(s->merger) : NULL;
-	struct part part = { 0 };
+	struct merger *merger = s->mergers[waits];
+	const Wire__Batch *sum;
+	struct part part;
 	int err;
 
+	if (!merger || merger__is_empty(merger))
+		return 0;
+	sum = merger__sum(merger);
 	if (!sum)
-		return s->merger ? -ENOMEM : 0;
-	part = (struct part){ NULL, 0, sum->sequence, sum->start_ns, sum->end_ns };
+		return -ENOMEM;
+	part = (struct part){ NULL, 0, sum->sequence, sum->start_ns, sum->end_ns, waits };
 	err = message__encode_large(sum, &part.data, &part.bytes) ?: vector__push(&s->parts, part);
 	if (err)
 		free(part.data);
-	merger__free(s->merger);
-	s->merger = NULL;
+	merger__free(merger);
+	s->mergers[waits] = NULL;
 	return err;
 }
 
-static int add_batch(const Wire__Batch *batch, void *context)
+static int add_to_part(struct summary *s, bool waits, const Wire__Batch *batch)
 {
-	struct summary *s = context;
+	struct merger **merger = &s->mergers[waits];
 	int err;
 
-	s->merger = s->merger ?: merger__new();
-	err = s->merger ? merger__add(s->merger, batch) : -ENOMEM;
-	return err || merger__bytes(s->merger) < PART_BYTES ? err : end_part(s);
+	*merger = *merger ?: merger__new(waits ? MERGER_WAITS : MERGER_MAIN);
+	err = *merger ? merger__add(*merger, batch) : -ENOMEM;
+	return err || merger__bytes(*merger) < PART_BYTES ? err : end_part(s, waits);
+}
+
+static int add_batch(const Wire__Batch *batch, void *summary)
+{
+	return add_to_part(summary, false, batch) ?: add_to_part(summary, true, batch);
+}
+
+static int insert_part(struct store *store, const struct slot *slot, const struct part *part)
+{
+	return sql__execute(
+		store,
+		"INSERT INTO summaries (job, run, length_ns, slot_ns, sequence, start_ns,"
+		" end_ns, waits, data) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+		"iiuuuuuib", SLOT_ARGUMENTS(slot), part->sequence, part->start_ns, part->end_ns,
+		(int64_t)part->waits, part->data, part->bytes);
 }
 
 /* Does nothing if a window has come since the slot was claimed, as it is then due again. */
@@ -65,13 +85,7 @@ static int keep(struct store *store, const struct slot *slot, const struct summa
 	err = removal__summary(store, slot, &bytes);
 	vector__each(part, &s->parts) {
 		bytes += (int64_t)part->bytes;
-		if (!err)
-			err = sql__execute(
-				store,
-				"INSERT INTO summaries (job, run, length_ns, slot_ns, sequence,"
-				" start_ns, end_ns, data) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-				"iiuuuuub", SLOT_ARGUMENTS(slot), part->sequence, part->start_ns,
-				part->end_ns, part->data, part->bytes);
+		err = err ?: insert_part(store, slot, part);
 	}
 	return err ?: removal__account(store, slot->job, bytes);
 }
@@ -89,13 +103,14 @@ static int make(struct store *store, struct slot *slot, uint64_t now_ns)
 			   "iiuuuu", SLOT_ARGUMENTS(slot), now_ns, (uint64_t)(now_ns + CLAIM_NS));
 	if (err || !slot->added)
 		return err;
-	err = slot__each_part(store, slot, add_batch, &s) ?: end_part(&s);
+	err = slot__each_part(store, slot, add_batch, &s) ?: end_part(&s, false) ?: end_part(&s, true);
 	if (!err)
 		err = store__end(store, store__begin(store) ?: keep(store, slot, &s));
 	vector__each(part, &s.parts)
 		free(part->data);
 	vector__free(&s.parts);
-	merger__free(s.merger);
+	merger__free(s.mergers[0]);
+	merger__free(s.mergers[1]);
 	return err;
 }
 

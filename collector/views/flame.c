@@ -155,6 +155,7 @@ int api__flame(struct api_call *call)
 		return err;
 	catalog__init(&flame.catalog, flame.query.view);
 	flame.tree.by_function = flame.query.grain == GRAIN_FUNCTION;
+	flame.query.filter.pooled = !flame.vs_peers;
 	err = add_side(call, &flame, TREE_SUBJECT);
 	if (!err && flame.compared)
 		err = add_side(call, &flame, TREE_BASE);

@@ -11,6 +11,7 @@ import resource
 import sqlite3
 import tempfile
 import time
+from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from harness.lab import flags
 RECORD_S = int(os.environ.get("LOCKSTEP_RECORD_S", 60))
 SCRATCH = tempfile.TemporaryDirectory()
 WINDOW_S = 10
+SLOT_S = 120
 RANKS = 8
 FLEET_HZ = 19
 DAY_S = 86400
@@ -78,6 +80,15 @@ def cpu_s(pid):
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
+def threads_s(pid):
+    """By name, for those that matter."""
+    spent = Counter()
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        name = (task / "comm").read_text().strip().partition(":")[0]
+        spent[name] += int((task / "schedstat").read_text().split()[0]) / 1e9
+    return {name: seconds for name, seconds in spent.items() if seconds > spent.total() / 50}
+
+
 def peak_mb(pid):
     return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1000
 
@@ -100,15 +111,19 @@ def start_collector(lab, kafka, database=None):
     return collector
 
 
-def ingest_a_minute(lab, kafka, postgres, nodes):
+def ingest(lab, kafka, postgres, nodes):
     database = postgres and postgres.database()
     server_s = postgres and cpu_s(postgres.process.pid)
     collector = start_collector(lab, kafka, database)
-    sent = finish(start_fleet(lab, *lab.kafka_flags(kafka), nodes=nodes, windows=60 // WINDOW_S))
+    start = int(time.time()) // SLOT_S * SLOT_S  # the windows that are past are sent at once
+    options = {"nodes": nodes, "windows": SLOT_S // WINDOW_S, "from": start}
+    sent = finish(start_fleet(lab, *lab.kafka_flags(kafka), **options))
     lab.catch_up(kafka)
     await_summaries(lab, "--hasten", database=database)
     name = f"{nodes:,} nodes into {'PostgreSQL' if postgres else 'SQLite'}:"
-    show(f"{name} the collector's CPU", [cpu_s(collector.pid) / 60], "cores", 1)
+    show(f"{name} the collector's CPU", [cpu_s(collector.pid) / SLOT_S], "cores", 1)
+    for thread, seconds in sorted(threads_s(collector.pid).items()):
+        show(f"  of which the thread {thread}", [seconds / SLOT_S], "cores")
     show(f"{name} its peak memory", [peak_mb(collector.pid)], "MB", 1000)
     jobs = json.loads(collector.get("/api/v1/jobs"))
     assert sum(job["samples"] for job in jobs) == sent["samples"]
@@ -116,17 +131,19 @@ def ingest_a_minute(lab, kafka, postgres, nodes):
     if postgres:
         others = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'lockstep'"
         wait_until(lambda: not postgres.query(others), "the server's processes to end")
-        show(f"{name} the server's CPU", [(cpu_s(postgres.process.pid) - server_s) / 60], "cores")
-    show(f"{name} through Kafka", [sent["bytes"] / 60e6], "MB/s")
+        show(
+            f"{name} the server's CPU", [(cpu_s(postgres.process.pid) - server_s) / SLOT_S], "cores"
+        )
+    show(f"{name} through Kafka", [sent["bytes"] / 1e6 / SLOT_S], "MB/s")
 
 
 def fleet(lab):
-    """A minute in real time of jobs of 64 ranks, with their diagnosis and their summaries."""
+    """Two minutes of jobs of 64 ranks, with their diagnosis and their summaries."""
     with servers(lab, ["SQLite", "PostgreSQL"]) as (kafka, postgres):
         for server in (None, postgres):
             for nodes in (100, 1000):
                 with tempfile.TemporaryDirectory() as folder, closing(Lab(Path(folder))) as own:
-                    ingest_a_minute(own, kafka, server, nodes)
+                    ingest(own, kafka, server, nodes)
 
 
 def time_command(lab, *arguments):
@@ -183,7 +200,10 @@ def store_growth(lab):
         with closing(sqlite3.connect(lab.data / "store.db")) as store:
             return store.execute(sql).fetchone()[0]
 
-    used = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+    used = (
+        "SELECT (page_count - freelist_count) * page_size"
+        " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+    )
     show("Samples in a rank's window", [sent["samples"] / sent["messages"] / RANKS], "")
     show("A node's message", [sent["bytes"] / sent["messages"] / 1000], "kB")
     show("Sent, per rank and day", daily_mb(sent["bytes"]), "MB")

@@ -213,7 +213,7 @@ Wire__Batch *recording__window(struct recording *r, uint64_t number)
 
 	number %= MIN(r->jobs[0].count * r->jobs[0].ranks, MAX_WINDOWS);
 	if (!r->made[number]) {
-		r->made[number] = merger__new();
+		r->made[number] = merger__new(MERGER_ALL);
 		if (!r->made[number] || make_window(r, r->made[number], number))
 			return NULL;
 	}

@@ -18,8 +18,9 @@
 #define WINDOW_NS ((uint64_t)10 * NS_PER_S)
 #define HOUR_NS ((uint64_t)3600 * NS_PER_S)
 #define START_NS (BATCH_START_NS - BATCH_START_NS % SLOT_LONG_NS)
+#define PARTS 2ULL /* of a summary: its waits, and the rest */
 #define PER_SLOT 60ULL
-#define AT(window) (START_NS + (window) * WINDOW_NS)
+#define AT(window) (START_NS + (window)*WINDOW_NS)
 
 static char *dir;
 static struct store *store;
@@ -48,9 +49,12 @@ static int64_t ask(const char *sql)
 /* Window N has N + 1 samples, and its tables are in an order of their own. */
 static int add(const char *node, uint64_t number)
 {
-	static const char *const stacks[] = { "main;f (/a.py:7)", "[truncated];unk_m.so@0x10", "main;read_[k]" };
-	struct batch *b = batch__new((struct batch_header){ .node = node, .sequence = number + 1, .start_ns = AT(number) });
-	uint32_t thread = batch__thread(b, (struct batch_thread){ .pid = 1 + number % 2, .rank = (int32_t)(number % 2) });
+	static const char *const stacks[] = { "main;f (/a.py:7)", "[truncated];unk_m.so@0x10",
+					      "main;read_[k]" };
+	struct batch *b = batch__new((struct batch_header){
+		.node = node, .sequence = number + 1, .start_ns = AT(number) });
+	uint32_t thread = batch__thread(
+		b, (struct batch_thread){ .pid = 1 + number % 2, .rank = (int32_t)(number % 2) });
 
 	batch__total(b, WIRE__KIND__KIND_BLOCKED, thread, stacks[number % 2], 1);
 	batch__total(b, WIRE__KIND__KIND_SAMPLE, thread, stacks[number % 3], number + 1);
@@ -69,7 +73,9 @@ static void add_range(const char *node, uint64_t first, uint64_t end)
 static void add_capture(const char *job, const char *id, uint64_t window)
 {
 	static uint64_t run = 100;
-	struct batch_header header = { .job = job, .agent_run = ++run, .capture = id, .start_ns = AT(window), .last = true };
+	struct batch_header header = {
+		.job = job, .agent_run = ++run, .capture = id, .start_ns = AT(window), .last = true
+	};
 
 	assert_int_equal(batch__store(batch__new(header), store), 0);
 }
@@ -87,13 +93,16 @@ static int add_to_tally(const Wire__Batch *batch, void *context)
 	for (size_t i = 0; i < batch->profile->n_totals; i++) {
 		const Wire__Total *total = batch->profile->totals[i];
 		const Wire__Stack *stack = batch->stacks[total->stack];
-		uint64_t key = total->kind * 2 + (uint64_t)stack->truncated + (uint64_t)*batch->node * 7;
+		uint64_t key =
+			total->kind * 2 + (uint64_t)stack->truncated + (uint64_t)*batch->node * 7;
 
-		key = key * 31 + (uint64_t)batch->processes[batch->threads[total->thread]->process]->rank;
+		key = key * 31 +
+		      (uint64_t)batch->processes[batch->threads[total->thread]->process]->rank;
 		for (size_t j = 0; j < stack->n_frames; j++) {
 			const Wire__Frame *frame = batch->frames[stack->frames[j]];
 
-			key = key * 31 + (uint64_t)*batch->strings[frame->name] + frame->line + frame->offset;
+			key = key * 31 + (uint64_t)*batch->strings[frame->name] + frame->line +
+			      frame->offset;
 		}
 		tally->mix += key * (total->count + (uint64_t)total->duration_ns);
 		tally->samples += total->kind == WIRE__KIND__KIND_SAMPLE ? total->count : 0;
@@ -104,21 +113,25 @@ static int add_to_tally(const Wire__Batch *batch, void *context)
 /* Also checks that the summaries give what the windows do. */
 static struct tally sum(uint64_t from_ns, uint64_t to_ns)
 {
-	const struct store_selection selection = { "job", .from_ns = from_ns, .to_ns = to_ns };
-	struct tally quick = { 0 }, slow = { 0 };
+	struct store_selection selection = { "job", .from_ns = from_ns, .to_ns = to_ns };
+	struct tally quick = { 0 }, slow = { 0 }, busy = { 0 };
 
 	assert_int_equal(store__each_sum(store, &selection, add_to_tally, &quick), 0);
 	assert_int_equal(store__each_batch(store, &selection, add_to_tally, &slow), 0);
 	assert_int_equal(quick.samples, slow.samples);
 	assert_int_equal(quick.mix, slow.mix);
+	selection.without_waits = true;
+	assert_int_equal(store__each_sum(store, &selection, add_to_tally, &busy), 0);
+	assert_int_equal(busy.samples, slow.samples);
 	assert_int_equal(ask("SELECT sum(bytes) FROM jobs"),
-			 ask("SELECT sum(length(data)) FROM batches") + ask("SELECT sum(length(data)) FROM summaries"));
+			 ask("SELECT sum(length(data)) FROM batches") +
+				 ask("SELECT sum(length(data)) FROM summaries"));
 	return quick;
 }
 
-#define FINISH(call) \
-	for (int more_ = 1; more_;) \
-		assert_in_range(more_ = (call), 0, 1)
+#define FINISH(call)                                                                               \
+	for (int more_ = 1; more_;)                                                                \
+	assert_in_range(more_ = (call), 0, 1)
 
 static void summarise(void)
 {
@@ -136,8 +149,9 @@ static void summaries_give_the_same_sums_over_any_range(UNUSED void **state)
 	add_range("b", 5, PER_SLOT + 1);
 	assert_int_equal(summaries__make(store, AT(1000)), 0); /* they have only just come */
 	summarise();
-	assert_int_equal(sum(0, 0).messages, 3 + 2);
-	assert_int_equal(sum(AT(PER_SLOT - 7), AT(2 * PER_SLOT + 1)).messages, (2 + 1 + 1) + (2 + 1));
+	assert_int_equal(sum(0, 0).messages, PARTS * (3 + 2));
+	assert_int_equal(sum(AT(PER_SLOT - 7), AT(2 * PER_SLOT + 1)).messages,
+			 (7 + PARTS + 1) + (7 + 1));
 	for (uint64_t from = 0; from < 3 * PER_SLOT; from += 29)
 		for (uint64_t to = from + 1; to < 3 * PER_SLOT; to += 59)
 			sum(AT(from) + from % 2, AT(to) - to % 2);
@@ -160,7 +174,7 @@ static void a_late_window_counts_at_once_whatever_was_done_to_its_slot(UNUSED vo
 	assert_int_equal(sum(0, 0).samples, all);
 	FINISH(summaries__roll_up(store, AT(1000)));
 	assert_int_equal(sum(0, 0).samples, all);
-	assert_int_equal(ask("SELECT count(*) FROM batches WHERE job > 0"), 1);
+	assert_int_equal(ask("SELECT count(*) FROM batches WHERE job > 0"), PARTS);
 }
 
 static void a_roll_up_keeps_the_totals_and_says_where_it_ends(UNUSED void **state)
@@ -173,7 +187,7 @@ static void a_roll_up_keeps_the_totals_and_says_where_it_ends(UNUSED void **stat
 	before = sum(0, 0);
 	summarise();
 	FINISH(summaries__roll_up(store, AT(2 * PER_SLOT) - 1));
-	assert_int_equal(ask("SELECT count(*) FROM batches WHERE job > 0"), 1 + PER_SLOT);
+	assert_int_equal(ask("SELECT count(*) FROM batches WHERE job > 0"), PARTS + PER_SLOT);
 	assert_int_equal(add("a", 3), -EEXIST);
 	assert_int_equal(sum(0, 0).mix, before.mix);
 	assert_int_equal(sum(AT(3), AT(4)).samples, PER_SLOT * (PER_SLOT + 1) / 2);
@@ -208,7 +222,8 @@ static void old_data_goes_and_a_replay_does_not_bring_it_back(UNUSED void **stat
 	assert_int_equal(store__job(store, "job", &job), -ENOENT);
 	assert_int_equal(ask("SELECT (SELECT count(*) FROM losses) + (SELECT count(*) FROM ranks)"
 			     " + (SELECT count(*) FROM slots) + (SELECT count(*) FROM summaries)"
-			     " + (SELECT count(*) FROM job_runs)"), 0);
+			     " + (SELECT count(*) FROM job_runs)"),
+			 0);
 	assert_int_equal(add("a", 2 * PER_SLOT), 0);
 	assert_true(ask("SELECT id FROM batches WHERE job > 0") > highest_id);
 }
@@ -251,11 +266,13 @@ static void one_collector_has_a_job_until_its_lease_ends(UNUSED void **state)
 	char *other_dir = NULL;
 	struct store *same, *other;
 	uint64_t time_ns = 50;
+	int64_t claimants = 0;
 
 	assert_int_equal(stores__open(dir, STORE_WRITE, &same), 0);
 	if (store__is_shared(store)) {
 		other_dir = folder__new();
-		assert_int_equal(store__connect(other_dir, stores__database(dir), STORE_WRITE, &other), 0);
+		assert_int_equal(
+			store__connect(other_dir, stores__database(dir), STORE_WRITE, &other), 0);
 		assert_int_equal(store__claim_job(other, "job", 10, 10), 0);
 		assert_int_equal(store__claim_job(store, "job", 19, 10), -EBUSY);
 		assert_int_equal(store__claim_duty(store, "job", 19, 10), 0);
@@ -263,6 +280,9 @@ static void one_collector_has_a_job_until_its_lease_ends(UNUSED void **state)
 		assert_int_equal(store__claim_job(other, "job", 21, 10), -EBUSY);
 		assert_int_equal(store__release_claims(same), 0);
 		assert_int_equal(store__claim_job(other, "job", 21, 1), 0);
+		assert_int_equal(store__join_claimants(other, 20, 10, &claimants), 0);
+		assert_int_equal(store__join_claimants(store, 29, 10, &claimants), 0);
+		assert_int_equal(claimants, 2);
 		assert_int_equal(peers__report(other, 40, 60) || peers__report(store, 30, 60), 0);
 		assert_int_equal(peers__furthest_behind(store, &time_ns), 0);
 		assert_int_equal(time_ns, 40);
@@ -272,6 +292,8 @@ static void one_collector_has_a_job_until_its_lease_ends(UNUSED void **state)
 	time_ns = 60;
 	assert_int_equal(peers__furthest_behind(store, &time_ns), 0);
 	assert_int_equal(time_ns, 60);
+	assert_int_equal(store__join_claimants(store, 30, 10, &claimants), 0);
+	assert_int_equal(claimants, 1);
 	assert_int_equal(store__claim_job(store, "job", 30, 10), 0);
 	assert_int_equal(store__claim_job(same, "job", 31, 10), 0);
 	store__free(same);
@@ -279,13 +301,14 @@ static void one_collector_has_a_job_until_its_lease_ends(UNUSED void **state)
 
 static void merging_keeps_ranges_histograms_and_scaled_bytes(UNUSED void **state)
 {
-	struct merger *merger = merger__new();
+	struct merger *merger = merger__new(MERGER_ALL);
 	Wire__Total **totals;
 	Wire__Batch *merged;
 
 	for (uint32_t i = 1; i <= 2; i++) {
 		struct batch *b = batch__new((struct batch_header){ .sequence = i });
-		uint32_t thread = batch__thread(b, (struct batch_thread){ .pid = 1 }), buckets[] = { 9, i };
+		uint32_t thread = batch__thread(b, (struct batch_thread){ .pid = 1 }),
+			 buckets[] = { 9, i };
 		Wire__Total *gauge = batch__total(b, WIRE__KIND__KIND_GAUGE, thread, "", 1);
 		Wire__Total *calls = batch__total(b, WIRE__KIND__KIND_COLLECTIVE, thread, "", 1);
 		Wire__Range range = { .sum = i, .least = i, .most = i };
@@ -307,8 +330,10 @@ static void merging_keeps_ranges_histograms_and_scaled_bytes(UNUSED void **state
 	totals = merged->profile->totals;
 	assert_int_equal(merged->profile->merged_windows, 2);
 	assert_int_equal(merged->profile->n_totals, 3);
-	assert_true(totals[0]->range->sum == 3 && totals[0]->range->least == 1 && totals[0]->range->most == 2);
-	assert_true(totals[0]->n_buckets == 3 && totals[0]->bucket_counts[0] == 10 && totals[0]->longest_ns == 9);
+	assert_true(totals[0]->range->sum == 3 && totals[0]->range->least == 1 &&
+		    totals[0]->range->most == 2);
+	assert_true(totals[0]->n_buckets == 3 && totals[0]->bucket_counts[0] == 10 &&
+		    totals[0]->longest_ns == 9);
 	merger__free(merger);
 }
 
