@@ -28,7 +28,10 @@
 #include "common/clock.h"
 #include "common/log.h"
 
-#define DRAIN_INTERVAL_NS (100 * NS_PER_MS)
+/* A turn finds the caches cold, so it waits until it has several samples of each CPU to handle. */
+#define SAMPLES_PER_DRAIN 10
+#define SHORTEST_DRAIN_INTERVAL_NS (100 * NS_PER_MS)
+#define LONGEST_DRAIN_INTERVAL_NS (500 * NS_PER_MS)
 #define SCAN_INTERVAL_NS (10 * NS_PER_S)
 #define UPKEEP_INTERVAL_NS NS_PER_S
 
@@ -173,7 +176,7 @@ static int make_waits(struct pipeline *pipeline)
 {
 	const struct pipeline_parts *parts = &pipeline->parts;
 	struct waits_options options = { .off = pipeline->options->no_offcpu,
-					 .hz = (unsigned int)pipeline->options->hz };
+					 .hz = pipeline->options->hz_is_chosen ? (unsigned int)pipeline->options->hz : 0 };
 
 	pipeline->listing = thread_listing__new(parts);
 	if (!pipeline->listing)
@@ -317,6 +320,13 @@ static void end_window(struct pipeline *pipeline, uint64_t end_ns)
 	recorder__flush(pipeline->parts.recorder, end_ns);
 }
 
+static uint64_t drain_interval_ns(const struct pipeline *pipeline)
+{
+	uint64_t interval_ns = SAMPLES_PER_DRAIN * NS_PER_S / pipeline->options->hz;
+
+	return MIN(MAX(interval_ns, SHORTEST_DRAIN_INTERVAL_NS), LONGEST_DRAIN_INTERVAL_NS);
+}
+
 /* Returns when the next turn is due. */
 static uint64_t take_turn(struct pipeline *pipeline)
 {
@@ -338,7 +348,7 @@ static uint64_t take_turn(struct pipeline *pipeline)
 	follow_processes(pipeline, start_ns);
 	stacks__trim(parts->stacks);
 	pool__sweep(parts->pool);
-	return MIN(deadline_ns, MIN(pipeline->window_end_ns, start_ns + DRAIN_INTERVAL_NS));
+	return MIN(deadline_ns, MIN(pipeline->window_end_ns, start_ns + drain_interval_ns(pipeline)));
 }
 
 static void finish(struct pipeline *pipeline)

@@ -5,6 +5,8 @@
 #include <linux/types.h>
 
 #define COMM_BYTES 16
+/* No record is longer, with the ring's own header. */
+#define RECORD_MAX_BYTES (320UL * 1024)
 
 enum record_kind {
 	RECORD_SAMPLE,  /* struct sample_record */

@@ -23,6 +23,7 @@ struct scratch {
 	struct python_scratch python_scratch;
 };
 
+_Static_assert(LARGEST_RECORD_BYTES * 3 / 2 < RECORD_MAX_BYTES, "the agent maps any record");
 _Static_assert(sizeof(struct python_stack) <= SNAPSHOT_MAX_PYTHON_BYTES, "the area fits");
 
 struct {

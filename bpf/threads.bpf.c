@@ -8,11 +8,10 @@
 __u32 listing_mode = LISTING_WAITS;
 __u64 listing_claim_before_ns = 0;
 
-/* The threads that a dump still lacks. */
+/* The threads that a dump still lacks. Before Linux 6.1 a sampler's maps must be preallocated. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, 65536);
+	__uint(max_entries, 16384);
 	__type(key, __u32);
 	__type(value, __u8);
 } dump_wanted SEC(".maps");

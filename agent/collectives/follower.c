@@ -17,6 +17,7 @@
 #include "common/log.h"
 
 #define BILLING_NS (100 * NS_PER_MS)
+#define PLUGIN_TICK_NS (250 * NS_PER_MS) /* its ring cannot wake the agent */
 #define BUSY_TICK_NS (10 * NS_PER_MS)
 /* A generous figure for the plugin's two readings of the clock and its record. */
 #define PLUGIN_CALL_NS 300
@@ -402,7 +403,9 @@ uint64_t follower__tick(struct follower *f, uint64_t now_ns)
 			pay(f, now_ns);
 		next_ns = steer(f, now_ns);
 	}
-	return waiting ? MIN(next_ns, now_ns + BUSY_TICK_NS) : next_ns;
+	if (!f->plugin)
+		return next_ns;
+	return MIN(next_ns, now_ns + (waiting ? BUSY_TICK_NS : PLUGIN_TICK_NS));
 }
 
 void follower__free(struct follower *f, bool gone)

@@ -1,10 +1,10 @@
 #include "agent/kernel/rings.h"
 
-#include <bpf/libbpf.h>
 #include <errno.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "agent/kernel/ring_view.h"
 #include "common/clock.h"
 #include "common/vector.h"
 
@@ -12,8 +12,8 @@
 #define MAX_OVERRUN_NS (10 * NS_PER_MS)
 
 struct kernel_rings {
-	struct ring_buffer *main;
-	VECTOR(struct ring_buffer *) others;
+	struct ring_view *main;
+	VECTOR(struct ring_view *) others;
 	record_handler handler;
 	void *context;
 	int epoll_fd;
@@ -21,32 +21,32 @@ struct kernel_rings {
 	uint64_t main_drained_ns, other_drained_ns; /* when each last drain began */
 };
 
-static void drain_main(struct kernel_rings *rings)
-{
-	rings->main_drained_ns = clock__monotonic_ns();
-	ring_buffer__consume(rings->main);
-}
-
-static int on_main_record(void *context, void *data, size_t bytes)
+static bool on_main_record(void *context, const void *data, size_t bytes)
 {
 	const struct record_header *record = data;
 	struct kernel_rings *rings = context;
 
 	rings->handler(rings->context, record, bytes);
-	return record->time_ns > rings->main_drained_ns + MAX_OVERRUN_NS ? -EAGAIN : 0;
+	return record->time_ns <= rings->main_drained_ns + MAX_OVERRUN_NS;
 }
 
-static int on_other_record(void *context, void *data, size_t bytes)
+static void drain_main(struct kernel_rings *rings)
+{
+	rings->main_drained_ns = clock__monotonic_ns();
+	ring_view__consume(rings->main, on_main_record, rings);
+}
+
+static bool on_other_record(void *context, const void *data, size_t bytes)
 {
 	const struct record_header *record = data;
 	struct kernel_rings *rings = context;
 
 	if (bytes < sizeof(*record))
-		return 0;
+		return true;
 	if (record->time_ns >= rings->main_drained_ns)
 		drain_main(rings);
 	rings->handler(rings->context, record, bytes);
-	return record->time_ns > rings->other_drained_ns + MAX_OVERRUN_NS ? -EAGAIN : 0;
+	return record->time_ns <= rings->other_drained_ns + MAX_OVERRUN_NS;
 }
 
 /* A ring polls as readable whenever it holds anything, so only its edges mean a wakeup. */
@@ -67,9 +67,8 @@ int kernel_rings__new(int main_fd, record_handler handler, void *context, struct
 	rings->handler = handler;
 	rings->context = context;
 	rings->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	if (rings->epoll_fd >= 0)
-		rings->main = ring_buffer__new(main_fd, on_main_record, rings, NULL);
-	err = rings->main ? watch(rings, main_fd) : -errno;
+	err = rings->epoll_fd < 0 ? -errno : ring_view__new(main_fd, &rings->main);
+	err = err ?: watch(rings, main_fd);
 	if (err) {
 		kernel_rings__free(rings);
 		return err;
@@ -82,9 +81,9 @@ void kernel_rings__free(struct kernel_rings *rings)
 {
 	if (!rings)
 		return;
-	ring_buffer__free(rings->main);
+	ring_view__free(rings->main);
 	vector__each(ring, &rings->others)
-		ring_buffer__free(*ring);
+		ring_view__free(*ring);
 	vector__free(&rings->others);
 	if (rings->epoll_fd >= 0)
 		close(rings->epoll_fd);
@@ -93,12 +92,13 @@ void kernel_rings__free(struct kernel_rings *rings)
 
 int kernel_rings__add(struct kernel_rings *rings, int map_fd)
 {
-	struct ring_buffer *ring = ring_buffer__new(map_fd, on_other_record, rings, NULL);
+	struct ring_view *ring;
+	int err = ring_view__new(map_fd, &ring);
 
-	if (!ring)
-		return -errno;
+	if (err)
+		return err;
 	if (vector__push(&rings->others, ring)) {
-		ring_buffer__free(ring);
+		ring_view__free(ring);
 		return -ENOMEM;
 	}
 	return watch(rings, map_fd);
@@ -124,7 +124,7 @@ void kernel_rings__drain(struct kernel_rings *rings)
 	drain_main(rings);
 	vector__each(ring, &rings->others) {
 		rings->other_drained_ns = clock__monotonic_ns();
-		ring_buffer__consume(*ring);
+		ring_view__consume(*ring, on_other_record, rings);
 	}
 	rings->draining = false;
 }

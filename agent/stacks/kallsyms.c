@@ -10,7 +10,8 @@
 #include "common/log.h"
 #include "common/vector.h"
 
-#define RECENT_FRAMES 2048
+#define RECENT_BITS 11
+#define RECENT_FRAMES (1 << RECENT_BITS)
 #define MAX_FUNCTION_BYTES (64 * 1024) /* the list has no sizes */
 #define MODULE_CHECK_NS (10 * NS_PER_S)
 #define LINE_BYTES 1024
@@ -30,7 +31,7 @@ struct kallsyms {
 	struct range core; /* the part that no module can change */
 	uint64_t modules_hash, checked_ns;
 	struct {
-		size_t index;
+		uint64_t address;
 		const struct frame *frame; /* held */
 	} recent[RECENT_FRAMES];
 };
@@ -174,10 +175,12 @@ const struct frame *kallsyms__frame(struct kallsyms *kallsyms, uint64_t address)
 {
 	struct frame frame = { .kind = WIRE__FRAME_KIND__FRAME_KERNEL };
 	const struct entry *entry;
-	size_t next, slot;
+	size_t next, slot = address * 0x9e3779b97f4a7c15ULL >> (64 - RECENT_BITS);
 
 	if (!range__has(kallsyms->core, address))
 		refresh(kallsyms);
+	if (kallsyms->recent[slot].frame && kallsyms->recent[slot].address == address)
+		return kallsyms->recent[slot].frame;
 	next = FIRST_ABOVE(kallsyms->entries.items, kallsyms->entries.count, address, address);
 	entry = next ? &kallsyms->entries.items[next - 1] : NULL;
 	if (!entry || address - entry->address >= MAX_FUNCTION_BYTES) {
@@ -185,14 +188,11 @@ const struct frame *kallsyms__frame(struct kallsyms *kallsyms, uint64_t address)
 		return pool__frame(kallsyms->pool, &frame);
 	}
 
-	slot = next % RECENT_FRAMES;
-	if (kallsyms->recent[slot].index != next || !kallsyms->recent[slot].frame) {
-		frame.name = pool__string(kallsyms->pool, kallsyms->names + entry->name);
-		frame.library = pool__string(kallsyms->pool, kallsyms->names + entry->module);
-		pool__drop(kallsyms->recent[slot].frame);
-		kallsyms->recent[slot].index = next;
-		kallsyms->recent[slot].frame = pool__frame(kallsyms->pool, &frame);
-		pool__hold(kallsyms->recent[slot].frame);
-	}
+	frame.name = pool__string(kallsyms->pool, kallsyms->names + entry->name);
+	frame.library = pool__string(kallsyms->pool, kallsyms->names + entry->module);
+	pool__drop(kallsyms->recent[slot].frame);
+	kallsyms->recent[slot].address = address;
+	kallsyms->recent[slot].frame = pool__frame(kallsyms->pool, &frame);
+	pool__hold(kallsyms->recent[slot].frame);
 	return kallsyms->recent[slot].frame;
 }

@@ -9,7 +9,7 @@ struct waits;
 
 struct waits_options {
 	bool off;        /* follow no wait, and load none of the scheduler's programs */
-	unsigned int hz; /* of CPU samples; the budget of stacks grows with it */
+	unsigned int hz; /* the user's --hz, or 0; the budget of stacks grows with it */
 };
 
 /*
