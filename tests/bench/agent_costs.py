@@ -33,7 +33,7 @@ def sample(lab):
         agent_us.append((after - before) / samples / 1000)
     show("Warm sample: BPF", [bpf_us], "µs")
     show("Warm sample: the agent's whole CPU time", agent_us, "µs")
-    show("Warm sample: both", [bpf_us + cost for cost in agent_us], "µs", 25)
+    show("Warm sample: both", [bpf_us + cost for cost in agent_us], "µs", 20)
     profile = lab.profile("train")
     show(
         "Stacks that do not reach the root",
@@ -43,18 +43,27 @@ def sample(lab):
     )
 
 
+def cpu_percent(agent, seconds):
+    before = cpu_ns(agent.pid)
+    time.sleep(seconds)
+    return (cpu_ns(agent.pid) - before) / seconds / 1e7
+
+
 def memory(lab):
-    """With the 4-rank DDP job, once the record of the last minute is full."""
+    """At default settings: idle, and after a minute of an 8-rank DDP job."""
     cgroup = lab.cgroup()
     agent = lab.agent(cgroup=cgroup, hz=None, window=None)
-    job = DdpJob(lab, "ddp", [cgroup], ranks_per_node=4)
+    show("Agent CPU, idle", [cpu_percent(agent, 2 * WINDOW_S)], "% core", 0.05)
+    job = DdpJob(lab, "ddp", [cgroup], ranks_per_node=8)
     job.wait_for_steps(3)
-    before = cpu_ns(agent.pid)
-    time.sleep(65)
-    show("Agent CPU on the DDP job at 19 Hz", [(cpu_ns(agent.pid) - before) / 65e7], "% core")
-    maps_mb = bpf_maps_mb(agent.pid)
+    time.sleep(25)  # it reads the libraries' symbols once
+    cpus = len(os.sched_getaffinity(0))
+    show(f"Agent CPU with 8 ranks on {cpus} CPUs", [cpu_percent(agent, 40)], "% core", 0.5)
+    maps_mb, files_mb = bpf_maps_mb(agent.pid), resident_mb(agent.pid, files_only=True)
+    own_mb = resident_mb(agent.pid) - files_mb
     show("Agent memory: BPF maps", [maps_mb], "MB")
-    show("Agent memory: resident, with the maps", [resident_mb(agent.pid) + maps_mb], "MB", 100)
+    show("Agent memory: its own pages and the maps", [own_mb + maps_mb], "MB", 64)
+    show("Agent memory: file-backed pages", [files_mb], "MB")
 
 
 def kernel_paths(lab):

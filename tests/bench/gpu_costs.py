@@ -95,6 +95,8 @@ def compare_always_on(lab, plain, source, env, rate, target):
     costs = overhead(lab, job)[1]
     running_ns = sum(ns for ours, _ in blocks for _, ns in ours)
     spent_ns = sum(source["busiest_thread_ns"] for source in costs["sources"].values())
+    if (share := running_ns / (len(blocks) * BLOCK_S * 1e9)) < 0.9 * SHARE:
+        print(f"The machine is busy: the loop ran for {share:.0%} of the time, so both read high")
     show(f"{name} accounted", [100 * spent_ns / running_ns], "%", target)
 
 

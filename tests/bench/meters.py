@@ -12,9 +12,11 @@ def cpu_ns(pid):
     return sum(int(p.read_text().split()[0]) for p in Path(f"/proc/{pid}/task").glob("*/schedstat"))
 
 
-def resident_mb(pid):
+def resident_mb(pid, files_only=False):
     """Without its mappings of BPF rings, which bpf_maps_mb() counts."""
     areas = re.split(r"^(?=[0-9a-f]+-)", Path(f"/proc/{pid}/smaps").read_text(), flags=re.M)
+    if files_only:
+        areas = [area for area in areas if " /" in area.partition("\n")[0]]
     sizes = (re.search(r"^Rss:\s+(\d+)", a, re.M) for a in areas if "bpf-map" not in a)
     return sum(int(size[1]) for size in sizes if size) * 1024 / 1e6
 
