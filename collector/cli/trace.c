@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -94,10 +95,22 @@ static int make_prefix(const char *path, const char *job, char *prefix, size_t s
 	return 0;
 }
 
+/* Before the work starts, which may take minutes. */
+static int check_directory(const char *prefix)
+{
+	char directory[PATH_MAX];
+
+	snprintf(directory, sizeof(directory), "%s", prefix);
+	if (!access(dirname(directory), W_OK | X_OK))
+		return 0;
+	log_error("cannot write %s_rankN: %s", prefix, strerror(errno));
+	return EXIT_FAILURE;
+}
+
+/* The client reports it, as a failure of its output. */
 static int cannot_write(struct rank_files *files)
 {
 	files->err = errno ? -errno : -EIO;
-	log_error("cannot write %s: %s", files->path, strerror(-files->err));
 	return files->err;
 }
 
@@ -143,6 +156,7 @@ int trace__save_per_rank(struct client *client, const struct trace_query *fields
 	int status = make_prefix(path, fields->job, files.prefix, sizeof(files.prefix));
 	FILE *stream;
 
+	status = status ?: check_directory(files.prefix);
 	if (status)
 		return status;
 	stream = rank_stream__split(
@@ -154,9 +168,8 @@ int trace__save_per_rank(struct client *client, const struct trace_query *fields
 	fill_query(&query, *fields, path);
 	status = client__call(client, &request, stream);
 	if (fclose(stream) && !status) {
-		if (!files.err)
-			log_error("the collector's reply is cut short or of another release; try "
-				  "again");
+		log_error("the collector's reply is cut short or of another release; try "
+			  "again");
 		status = EXIT_FAILURE;
 	}
 	if (files.file) {

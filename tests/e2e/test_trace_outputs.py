@@ -189,6 +189,12 @@ def test_per_rank(stored, trace, path, prefix):
         assert len(part.select(ph="X")) == len(slices(part, rank)) == len(slices(trace, rank))
 
 
+def test_per_rank_into_a_missing_directory(stored):
+    done = stored.cli("trace", "job", "--per-rank", "-o", "absent/out", expect=1)
+    assert done.stderr.count("\n") == 1
+    assert "cannot write absent/out_rankN: No such file" in done.stderr
+
+
 def test_a_job_name_is_not_a_path(stored):
     done = stored.cli("trace", "../solo", "--per-rank", "-o", "solo/")
     assert done.stdout == "solo/.._solo_rank0.trace.json.gz\n"
