@@ -24,7 +24,7 @@ def postgres():
 
 
 class Cluster:
-    """Two nodes, each with a rank of every job. The tests run in order, and the last ones end it."""
+    """Two nodes, each with a rank of every job. The last test that uses it ends it."""
 
     def __init__(self, lab, kafka, postgres):
         self.lab, self.kafka, self.postgres = lab, kafka, postgres

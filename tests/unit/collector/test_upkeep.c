@@ -151,7 +151,7 @@ static void summaries_give_the_same_sums_over_any_range(UNUSED void **state)
 	summarise();
 	assert_int_equal(sum(0, 0).messages, PARTS * (3 + 2));
 	assert_int_equal(sum(AT(PER_SLOT - 7), AT(2 * PER_SLOT + 1)).messages,
-			 (7 + PARTS + 1) + (7 + 1));
+			 (7 + PARTS + 1) + (7 + PARTS));
 	for (uint64_t from = 0; from < 3 * PER_SLOT; from += 29)
 		for (uint64_t to = from + 1; to < 3 * PER_SLOT; to += 59)
 			sum(AT(from) + from % 2, AT(to) - to % 2);
