@@ -185,9 +185,13 @@ static const struct process *owner_of(const struct matching *matching,
 	return table__find(&matching->processes, &key, sizeof(key));
 }
 
-/* Takes a series by process and then by start. Leaves negative numbers if the processes differ. */
-static void number_by_order(const struct matching *matching, struct series *series,
-			    struct arrival *arrivals, size_t count)
+/*
+ * Takes a series' arrivals from the files that begin at one step, by process and then by start.
+ * Numbers them from `base`, and returns how many numbers it used. Leaves negative numbers if the
+ * processes differ.
+ */
+static size_t number_by_order(const struct matching *matching, struct series *series,
+			      struct arrival *arrivals, size_t count, size_t base)
 {
 	const struct process *first = owner_of(matching, arrivals);
 	size_t each = 1;
@@ -195,14 +199,14 @@ static void number_by_order(const struct matching *matching, struct series *seri
 
 	while (each < count && !compare_owners(arrivals, &arrivals[each]))
 		each++;
-	alike = count % each == 0;
+	alike = count % each == 0 && (!first->world_size || count / each <= first->world_size);
 	for (size_t i = each; alike && i < count; i++)
 		alike = arrivals[i].operation == arrivals[i % each].operation &&
-			!compare_owners(&arrivals[i], &arrivals[i - 1]) == (i % each != 0) &&
-			owner_of(matching, &arrivals[i])->first_step == first->first_step;
-	series->whole_job = count / each == (series->size ?: first->world_size);
+			!compare_owners(&arrivals[i], &arrivals[i - 1]) == (i % each != 0);
+	series->whole_job |= count / each == (series->size ?: first->world_size);
 	for (size_t i = 0; i < count; i++)
-		arrivals[i].sequence = alike ? (int64_t)(i % each) : -1;
+		arrivals[i].sequence = alike ? (int64_t)(base + i % each) : -1;
+	return each;
 }
 
 static bool is_symmetric(const char *operation)
@@ -251,6 +255,13 @@ static int add_meeting(struct matching *matching, struct arrival *arrivals, size
 	return vector__push(&matching->meetings, meeting);
 }
 
+static bool is_by_order(const struct matching *matching, const struct arrival *arrival)
+{
+	const struct series_key *key = table__key(matching->series.values.items[arrival->series]);
+
+	return key->by_order;
+}
+
 int matching__finish(struct matching *matching)
 {
 	struct arrival *arrivals = matching->arrivals.items;
@@ -259,14 +270,20 @@ int matching__finish(struct matching *matching)
 
 	if (!total)
 		return 0;
+	/* Each cycle of a profiler's schedule has its own files, and is matched by itself. */
+	for (size_t i = 0; i < total; i++)
+		if (is_by_order(matching, &arrivals[i]))
+			arrivals[i].sequence = owner_of(matching, &arrivals[i])->first_step;
 	qsort(arrivals, total, sizeof(*arrivals), compare_arrivals);
-	for (size_t at = 0, count; at < total; at += count) {
+	for (size_t at = 0, count, base = 0; at < total; at += count) {
 		struct series *series = matching->series.values.items[arrivals[at].series];
 
 		count = count_alike(matching, &arrivals[at]);
-		if (!((const struct series_key *)table__key(series))->by_order)
+		if (!is_by_order(matching, &arrivals[at]))
 			continue;
-		number_by_order(matching, series, &arrivals[at], count);
+		if (at && arrivals[at - 1].series != arrivals[at].series)
+			base = 0;
+		base += number_by_order(matching, series, &arrivals[at], count, base);
 		qsort(&arrivals[at], count, sizeof(*arrivals), compare_arrivals);
 	}
 	for (size_t at = 0, count; !err && at < total; at += count) {

@@ -69,6 +69,15 @@ static int explain(const struct import *import, const struct draft *draft, int e
 	return err;
 }
 
+static size_t count_launchers(const struct draft *draft)
+{
+	size_t count = 0;
+
+	table__each(struct draft_task, process, &draft->processes)
+		count += process->launches > 0;
+	return count;
+}
+
 static int convert(struct import *import, struct draft *draft, int32_t rank)
 {
 	char warning[SENTENCE_BYTES] = "";
@@ -84,6 +93,12 @@ static int convert(struct import *import, struct draft *draft, int32_t rank)
 		say(import, LOG_LEVEL_INFO, "%s names no rank, so it is rank %d", draft->path,
 		    rank);
 	}
+	if (count_launchers(draft) > 1)
+		say(import, LOG_LEVEL_WARN,
+		    "%s has several processes that use a GPU, and all are rank %d; if it is a "
+		    "merged "
+		    "trace, import the ranks' own files instead",
+		    draft->path, rank);
 	if (draft->shifted)
 		say(import, LOG_LEVEL_WARN,
 		    "%s has negative times, so they were moved to start at 0", draft->path);

@@ -44,18 +44,18 @@ class Rank:
 
 
 def imported(lab, ranks):
-    for rank in ranks:
+    for index, rank in enumerate(ranks):
         trace = {"distributedInfo": rank.info, "traceEvents": rank.events}
-        (lab.dir / f"{rank.info['rank']}.json").write_text(json.dumps(trace))
+        (lab.dir / f"{index}.json").write_text(json.dumps(trace))
     lab.cli("import", "--job", "j", *sorted(lab.dir.glob("*.json")))
     return report(lab, "j")
 
 
-def job(steps=5, host=lambda rank, step: 0, gpu=lambda rank, step: 0):
+def job(steps=range(5), host=lambda rank, step: 0, gpu=lambda rank, step: 0):
     """Four ranks reduce in pairs, and then across the pairs. The functions give delays."""
     ranks = [Rank(rank, 4) for rank in range(4)]
-    now = 0
-    for step in range(steps):
+    now = steps[0] * 10 * STEP_US
+    for step in steps:
         ready = []
         for number, rank in enumerate(ranks):
             start = now + 120 + host(number, step)
@@ -139,9 +139,17 @@ def test_nobody_is_blamed_without_persistence_and_effect(lab, delay):
 
 
 def test_one_step_is_too_little(lab):
-    result = imported(lab, job(steps=1, gpu=lambda rank, _: 5000 * (rank == 1)))
+    result = imported(lab, job(steps=range(1), gpu=lambda rank, _: 5000 * (rank == 1)))
     assert result["findings"] == [] and result["verdict"]["state"] == "too_little_evidence"
     assert "One step is too little" in lab.cli("report", "j").stdout
+
+
+def test_the_cycles_of_a_schedule_add_up(lab):
+    cycles = range(2), range(10, 12)
+    ranks = [rank for steps in cycles for rank in job(steps, gpu=lambda r, _: 1000 * (r == 3))]
+    result = imported(lab, ranks)
+    assert [finding["ranks"] for finding in result["findings"]] == [[3]]
+    assert [rank["steps"]["count"] for rank in result["ranks"]] == [4] * 4
 
 
 def test_wrong_selections_are_explained(lab):
