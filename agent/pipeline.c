@@ -115,6 +115,8 @@ static int make_input(struct pipeline *pipeline)
 	err = err ?: pods__new(&options->cluster, options->data_dir, parts->loop, &parts->pods);
 	if (err)
 		return err;
+	if (pipeline->options->capture)
+		kernel__enlarge_ring(parts->kernel);
 	parts->stacks = stacks__new(parts->pool, NULL);
 	if (!parts->stacks)
 		return out_of_memory();
@@ -176,7 +178,9 @@ static int make_waits(struct pipeline *pipeline)
 {
 	const struct pipeline_parts *parts = &pipeline->parts;
 	struct waits_options options = { .off = pipeline->options->no_offcpu,
-					 .hz = pipeline->options->hz_is_chosen ? (unsigned int)pipeline->options->hz : 0 };
+					 .hz = pipeline->options->hz_is_chosen
+						       ? (unsigned int)pipeline->options->hz
+						       : 0 };
 
 	pipeline->listing = thread_listing__new(parts);
 	if (!pipeline->listing)
@@ -348,7 +352,8 @@ static uint64_t take_turn(struct pipeline *pipeline)
 	follow_processes(pipeline, start_ns);
 	stacks__trim(parts->stacks);
 	pool__sweep(parts->pool);
-	return MIN(deadline_ns, MIN(pipeline->window_end_ns, start_ns + drain_interval_ns(pipeline)));
+	return MIN(deadline_ns,
+		   MIN(pipeline->window_end_ns, start_ns + drain_interval_ns(pipeline)));
 }
 
 static void finish(struct pipeline *pipeline)

@@ -125,6 +125,11 @@ struct lockstep_bpf *kernel__skeleton(const struct kernel *kernel)
 	return kernel->skeleton;
 }
 
+void kernel__enlarge_ring(struct kernel *kernel)
+{
+	bpf_map__set_max_entries(kernel->skeleton->maps.records, 2 * RING_BYTES);
+}
+
 struct bpf_program *kernel__resume_program(const struct kernel *kernel)
 {
 	return kernel->hooks.resume;

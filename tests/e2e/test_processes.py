@@ -118,6 +118,16 @@ def test_a_library_loaded_in_the_place_of_another_has_its_own_names(run):
     assert_named(run.profile("plugins"), "main", "use_plugin", "second_work")
 
 
+def test_a_large_library_with_its_code_first_has_names_after_its_process_is_gone(lab):
+    cgroup = lab.cgroup()
+    agent = lab.agent(cgroup=cgroup, job="j", hz=HZ)
+    with paused(agent):
+        lab.run(SPINNER, "plugin", PROGRAMS / "large.so", cgroup=cgroup)
+    agent.stop()
+    lab.ingest()
+    assert_named(lab.profile("j"), "main", "use_plugin", "large_work")
+
+
 def test_a_forked_child_has_its_parents_job_and_mappings(run):
     assert_named(run.profile("forked"), "main", "work")
 

@@ -5,6 +5,10 @@
 #define PLUGIN_WORK plugin_work
 #endif
 
+#ifdef PLUGIN_ROOM
+char room[PLUGIN_ROOM];
+#endif
+
 static DISTINCT void PLUGIN_WORK(double ms)
 {
 	spin(ms);

@@ -168,6 +168,8 @@ static void test_a_kernel_gets_only_its_own_calls(void **state UNUSED)
 	add_call(&transfers, one, "AllReduce", "bb", 40);
 	add_call(&transfers, one, "AllReduce", "aa", 50);
 	transfers__note_gap(&transfers, 60);
+	/* A graph's kernel is not that of the latest call. */
+	transfers__add_kernel(&transfers, &(struct event){ .thread = one, .graph = 1 }, 55);
 	for (size_t i = 0; i < ARRAY_SIZE(launches_ns); i++)
 		transfers__add_kernel(&transfers, &(struct event){ .thread = one }, launches_ns[i]);
 	transfers__join(&transfers, 100);
