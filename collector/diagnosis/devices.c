@@ -13,7 +13,6 @@
 #define GRAVE_CLOCK_LOSS 0.2
 #define CLOCK_DEVIATION 0.01
 #define MIN_UTILIZATION 0.5
-#define MIN_EXTRA_COMPUTE 0.05
 #define MIN_ROTATION 0.1
 #define MIN_KERNELS 3
 #define MAX_OPINIONS 63
@@ -138,12 +137,6 @@ static double clock_slowness(const struct span *span, size_t rank, size_t slot, 
 	return cell->digest.timed_ns > 0 || cell__utilization(cell) < MIN_UTILIZATION
 		       ? NAN
 		       : -log(cell__clock_mhz(cell));
-}
-
-static double compute_share(const struct span *span, size_t rank, size_t slot,
-			    UNUSED double *variance, UNUSED void *context)
-{
-	return cell__compute_share(span__cell(span, rank, slot));
 }
 
 static double peers_mean_ns(const struct norm *norm, double own_ns)
@@ -298,7 +291,8 @@ static int check_kernels(struct devices *devices)
 		struct finding *finding;
 
 		if (is_held_down(devices->span, &outlier) ||
-		    !inquiry__is_built_in(devices->inquiry, &devices->series, &outlier, true)) {
+		    !inquiry__is_built_in(devices->inquiry, &devices->series, &outlier,
+					  SIGN_VAGUE)) {
 			devices->outliers.items[kept++] = outlier;
 			continue;
 		}
@@ -326,27 +320,6 @@ static int check_clocks(struct devices *devices)
 	return err ?: name_slow_gpus(devices, false);
 }
 
-/* Kernels that are no slower, and yet fill more of the time, are more work. */
-static int check_amounts(struct devices *devices)
-{
-	int err = find_outliers(devices, compute_share, MIN_EXTRA_COMPUTE);
-	const struct outlier *worst = devices->outliers.items;
-	struct finding *finding;
-
-	if (err || !devices->outliers.count)
-		return err;
-	err = inquiry__add_imbalance(devices->inquiry, &devices->series, worst, worst->excess,
-				     &finding);
-	if (finding)
-		finding__add_evidence(
-			finding,
-			"%s's GPU computes for %.0f%% more of the time than the median "
-			"one, with kernels that are no slower.",
-			phrase__rank(devices->span->ranks[worst->rank]->number).text,
-			100 * worst->excess);
-	return err;
-}
-
 int inquiry__check_devices(struct inquiry *inquiry)
 {
 	struct devices devices = { .inquiry = inquiry,
@@ -359,8 +332,6 @@ int inquiry__check_devices(struct inquiry *inquiry)
 	err = devices.norms && devices.totals ? check_kernels(&devices) : -ENOMEM;
 	if (!err && !inquiry__has(inquiry, FINDING_STRAGGLER))
 		err = check_clocks(&devices);
-	if (!err && !inquiry__has(inquiry, FINDING_STRAGGLER))
-		err = check_amounts(&devices);
 	for (size_t name = 0; devices.norms && name < devices.name_count; name++)
 		free(devices.norms[name]);
 	free(devices.norms);

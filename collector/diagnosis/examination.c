@@ -126,11 +126,18 @@ static void acquit(const struct inquiry *inquiry, bool final, struct verdict *ve
 static int run_checks(struct inquiry *inquiry, bool final)
 {
 	int err = inquiry__check_exits(inquiry) ?: inquiry__check_standstill(inquiry);
+	struct series arrivals;
 
 	if (err || inquiry->doubt || !is_current(inquiry->span, final))
 		return err;
-	return inquiry__check_devices(inquiry)
-		       ?: inquiry__check_hosts(inquiry) ?: inquiry__check_whole_job(inquiry);
+	err = arrivals__init(&arrivals, inquiry->span);
+	inquiry->arrivals = &arrivals;
+	err = err ?: inquiry__check_devices(inquiry);
+	err = err ?: inquiry__check_hosts(inquiry);
+	err = err ?: inquiry__check_arrivals(inquiry);
+	inquiry->arrivals = NULL;
+	series__clear(&arrivals);
+	return err ?: inquiry__check_whole_job(inquiry);
 }
 
 int history__examine(struct history *history, struct diagnosis_options options, bool final,

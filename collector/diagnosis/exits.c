@@ -6,29 +6,13 @@
 
 #include "collector/diagnosis/inquiry.h"
 #include "collector/diagnosis/phrases.h"
+#include "collector/diagnosis/queue.h"
 #include "common/clock.h"
 
 #define AT_ONCE_NS (500 * NS_PER_MS) /* nodes' clocks may differ by this much */
 #define ONE_FAILURE_NS (15 * NS_PER_S)
 #define GRACE_BEFORE_SIGKILL_NS (120 * NS_PER_S)
 #define WATCHDOG_NS (60 * NS_PER_S)
-#define SHELL_SIGNAL_BASE 128
-
-enum gravity {
-	CLEAN,
-	ASKED,
-	FAILED,
-	CRASHED
-};
-
-static enum gravity gravity_of(const struct rank_exit *exit)
-{
-	uint32_t signal = exit->killed ? exit->code : exit->code - SHELL_SIGNAL_BASE;
-
-	if (signal == SIGTERM || signal == SIGINT || signal == SIGHUP)
-		return ASKED;
-	return exit->killed ? CRASHED : exit->code ? FAILED : CLEAN;
-}
 
 static bool is_within(uint64_t a_ns, uint64_t b_ns, uint64_t distance_ns)
 {
@@ -40,7 +24,8 @@ static const struct rank_exit *first_failure(const struct history *history)
 	const struct rank_exit *first = NULL;
 
 	vector__each(exit, &history->exits)
-		if (gravity_of(exit) >= FAILED && (!first || exit->time_ns < first->time_ns))
+		if (rank_exit__gravity(exit) >= GRAVITY_FAILED &&
+		    (!first || exit->time_ns < first->time_ns))
 			first = exit;
 	return first;
 }
@@ -51,7 +36,8 @@ static bool was_cancelled(const struct inquiry *inquiry, const struct rank_exit 
 	size_t asked = 0;
 
 	vector__each(exit, &inquiry->history->exits)
-		asked += gravity_of(exit) == ASKED && exit->time_ns <= first->time_ns &&
+		asked += rank_exit__gravity(exit) == GRAVITY_ASKED &&
+			 exit->time_ns <= first->time_ns &&
 			 first->time_ns - exit->time_ns <= GRACE_BEFORE_SIGKILL_NS;
 	return asked > 1 || (asked && first->killed && first->code == SIGKILL);
 }
@@ -77,13 +63,22 @@ struct test {
 		BY_SEQUENCE,
 		BY_TIME
 	} way;
-	int64_t sequence;
+	const struct span *span;
+	const struct queues *queues;
 };
 
 static bool could_have_caused(const struct rank_exit *exit, const struct rank_exit *first)
 {
 	return is_within(exit->time_ns, first->time_ns, ONE_FAILURE_NS) &&
-	       (gravity_of(exit) == FAILED || exit->time_ns <= first->time_ns);
+	       (rank_exit__gravity(exit) == GRAVITY_FAILED || exit->time_ns <= first->time_ns);
+}
+
+static bool was_awaited(const struct test *test, const struct rank_exit *exit)
+{
+	size_t rank = span__find(test->span, exit->rank);
+
+	return rank < test->span->rank_count && test->queues->standings[rank].behind &&
+	       !test->queues->standings[rank].ahead;
 }
 
 /* A launcher kills the rest once one has failed. On one node, the order of the two is certain. */
@@ -100,30 +95,21 @@ static bool passes(const struct test *test, const struct rank_exit *exit)
 
 	switch (test->way) {
 	case BY_CRASH:
-		return at_once && gravity_of(exit) == CRASHED;
+		return at_once && rank_exit__gravity(exit) == GRAVITY_CRASHED;
 	case BY_SEQUENCE:
-		return could_have_caused(exit, test->first) && exit->sequence == test->sequence;
+		return could_have_caused(exit, test->first) && was_awaited(test, exit);
 	default:
-		return at_once && gravity_of(exit) >= FAILED;
+		return at_once && rank_exit__gravity(exit) >= GRAVITY_FAILED;
 	}
 }
 
 /* Python takes a while to end, so a victim can exit first. But it had entered a later call. */
-static struct test choose_test(const struct history *history, const struct rank_exit *first)
+static void choose_way(struct test *test)
 {
-	struct test test = { first, BY_CRASH, INT64_MAX };
-	int64_t highest = -1;
-
-	vector__each(exit, &history->exits) {
-		if (passes(&test, exit))
-			return test;
-		if (could_have_caused(exit, first) && exit->sequence >= 0) {
-			test.sequence = MIN(test.sequence, exit->sequence);
-			highest = MAX(highest, exit->sequence);
-		}
-	}
-	test.way = test.sequence < highest ? BY_SEQUENCE : BY_TIME;
-	return test;
+	for (test->way = BY_CRASH; test->way < BY_TIME; test->way++)
+		vector__each(exit, &test->span->history->exits)
+			if (passes(test, exit))
+				return;
 }
 
 static struct phrase manner(const struct rank_exit *exit, bool plural)
@@ -149,7 +135,7 @@ static void describe(const struct inquiry *inquiry, const struct test *test,
 
 	vector__each(exit, &inquiry->history->exits) {
 		if (!passes(test, exit))
-			followed += gravity_of(exit) != CLEAN;
+			followed += rank_exit__gravity(exit) != GRAVITY_CLEAN;
 		else
 			finding__add_rank(finding, exit->rank, exit->node);
 	}
@@ -173,19 +159,15 @@ static void describe(const struct inquiry *inquiry, const struct test *test,
 				      "out; the node's log would say so.");
 }
 
-int inquiry__check_exits(struct inquiry *inquiry)
+static int report(struct inquiry *inquiry, const struct test *test)
 {
-	const struct rank_exit *first = first_failure(inquiry->history), *culprit = NULL;
 	size_t count = 0, ranks = MAX(inquiry->span->rank_count, inquiry->history->world_size);
+	const struct rank_exit *culprit = NULL;
 	struct finding *finding;
-	struct test test;
 	bool is_shared;
 
-	if (!first || was_cancelled(inquiry, first) || !all_have_reported(inquiry, first->time_ns))
-		return 0;
-	test = choose_test(inquiry->history, first);
 	vector__each(exit, &inquiry->history->exits) {
-		if (passes(&test, exit)) {
+		if (passes(test, exit)) {
 			culprit = culprit ?: exit;
 			count++;
 		}
@@ -202,11 +184,31 @@ int inquiry__check_exits(struct inquiry *inquiry)
 		return -ENOMEM;
 	finding->start_ns = culprit->time_ns;
 	if (!is_shared) {
-		describe(inquiry, &test, culprit, finding);
+		describe(inquiry, test, culprit, finding);
 		return 0;
 	}
 	finding__summarize(finding, "The job failed, and nothing shows which rank began it.");
 	finding__add_evidence(finding, "%zu of %zu ranks %s at about the same time.", count, ranks,
 			      manner(culprit, count > 1).text);
 	return 0;
+}
+
+int inquiry__check_exits(struct inquiry *inquiry)
+{
+	struct queues queues = { 0 };
+	struct test test = { .first = first_failure(inquiry->history),
+			     .span = inquiry->span,
+			     .queues = &queues };
+	int err;
+
+	if (!test.first || was_cancelled(inquiry, test.first) ||
+	    !all_have_reported(inquiry, test.first->time_ns))
+		return 0;
+	err = queues__init(&queues, inquiry->span);
+	if (!err) {
+		choose_way(&test);
+		err = report(inquiry, &test);
+	}
+	queues__clear(&queues);
+	return err;
 }

@@ -347,19 +347,12 @@ static int judge(struct hang *hang)
 
 static int line_up(struct hang *hang)
 {
-	bool *present = calloc(hang->span->rank_count + 1, sizeof(*present));
-	int err;
+	int err = queues__init(&hang->queues, hang->span);
 
-	if (!present)
-		return -ENOMEM;
-	for (size_t rank = 0; rank < hang->span->rank_count; rank++)
-		present[rank] = posture(hang, rank) != POSTURE_SILENT;
-	err = queues__init(&hang->queues, hang->span, present);
 	for (size_t i = 0; i < hang->queues.count && !err; i++)
 		if (hang->queues.items[i].behind)
 			hang->fewest_behind =
 				MIN(hang->fewest_behind, hang->queues.items[i].behind);
-	free(present);
 	return err;
 }
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <signal.h>
 #include <string.h>
 
 #include "collector/diagnosis/statistics.h"
@@ -16,6 +17,7 @@
 #define STALE_WINDOWS 3
 #define STALE_SLACK_NS (30 * NS_PER_S)
 #define MAX_CODEBOOK_ENTRIES 500000
+#define SHELL_SIGNAL_BASE 128
 #define MAX_CALLS 32
 #define MAX_POSITIONS 256
 
@@ -98,6 +100,15 @@ static int add_position(struct history *history, struct rank *rank, const Wire__
 	return -ENOMEM;
 }
 
+enum gravity rank_exit__gravity(const struct rank_exit *exit)
+{
+	uint32_t signal = exit->killed ? exit->code : exit->code - SHELL_SIGNAL_BASE;
+
+	if (signal == SIGTERM || signal == SIGINT || signal == SIGHUP)
+		return GRAVITY_ASKED;
+	return exit->killed ? GRAVITY_CRASHED : exit->code ? GRAVITY_FAILED : GRAVITY_CLEAN;
+}
+
 static int add_exit(struct history *history, const struct rank *rank, const Wire__Vitals *vitals)
 {
 	struct rank_exit exit = { .rank = rank->number,
@@ -105,16 +116,8 @@ static int add_exit(struct history *history, const struct rank *rank, const Wire
 				  .time_ns = MIN(vitals->ended_ns ?: UINT64_MAX, rank->heard_ns),
 				  .progress_ns = rank->progress_ns,
 				  .killed = vitals->life == WIRE__LIFE__LIFE_KILLED,
-				  .code = vitals->exit_code,
-				  .sequence = -1 };
-	uint32_t largest = 0;
+				  .code = vitals->exit_code };
 
-	vector__each(position, &rank->positions) {
-		if (position->communicator->size <= largest || position->gap)
-			continue;
-		largest = position->communicator->size;
-		exit.sequence = position->calls.items[position->calls.count - 1].sequence;
-	}
 	return vector__push(&history->exits, exit);
 }
 

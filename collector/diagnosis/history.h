@@ -50,9 +50,17 @@ struct rank_exit {
 	const char *node;
 	uint64_t time_ns, progress_ns;
 	bool killed;
-	uint32_t code;    /* the status, or the signal */
-	int64_t sequence; /* in its largest communicator, or -1 */
+	uint32_t code; /* the status, or the signal */
 };
+
+enum gravity {
+	GRAVITY_CLEAN,
+	GRAVITY_ASKED, /* it was told to stop */
+	GRAVITY_FAILED,
+	GRAVITY_CRASHED,
+};
+
+enum gravity rank_exit__gravity(const struct rank_exit *exit);
 
 struct history {
 	struct codebook book;

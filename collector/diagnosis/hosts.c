@@ -117,14 +117,6 @@ static double device_wait_share(const struct cell *cell)
 	return cell__share(cell, ACTIVITY_DEVICE_WAIT);
 }
 
-/* Sampled windows catch different stretches on each rank, which this ratio does not mind. */
-static double communication_per_compute(const struct cell *cell)
-{
-	return cell->sums.seen_compute_ns > 0 && cell->sums.seen_communication_ns > 0
-		       ? cell->sums.seen_communication_ns / cell->sums.seen_compute_ns
-		       : NAN;
-}
-
 static double utilization(const struct cell *cell)
 {
 	return cell->digest.utilization_readings >= MIN_UTILIZATION_READINGS
@@ -160,12 +152,11 @@ static bool peers_wait_on_the_device(const struct hosts *hosts, const struct out
  */
 static double starved_share(const struct hosts *hosts, const struct outlier *outlier)
 {
-	struct pair kernels = pair_of(hosts, outlier, communication_per_compute);
 	struct pair busy = pair_of(hosts, outlier, utilization);
-	double by_kernels =
-		(kernels.peers - kernels.own) * pair_of(hosts, outlier, cell__compute_share).peers;
 
-	return fmax(by_kernels, busy.peers - busy.own);
+	if (!isnan(busy.peers - busy.own))
+		return busy.peers - busy.own;
+	return series__excess(hosts->inquiry->arrivals, outlier->rank, outlier->first_slot);
 }
 
 static bool holds_others_up(const struct hosts *hosts, const struct outlier *outlier)
@@ -358,6 +349,14 @@ static bool is_the_machine(enum finding_cause cause)
 	return cause == CAUSE_CPU_CONTENTION || cause == CAUSE_CPU_THROTTLING;
 }
 
+static enum sign sign_of(const struct suspect *suspect)
+{
+	if (suspect->cause == CAUSE_UNKNOWN)
+		return SIGN_VAGUE;
+	return suspect->contrast.sharp || suspect->cause == CAUSE_DATA_LOADER ? SIGN_RARE_CODE
+									      : SIGN_CODE;
+}
+
 static int examine(struct hosts *hosts, const struct outlier *outlier)
 {
 	struct suspect suspect = { .outlier = *outlier };
@@ -375,8 +374,7 @@ static int examine(struct hosts *hosts, const struct outlier *outlier)
 		return err;
 	refine_cause(hosts, &suspect);
 	if (is_the_machine(suspect.cause) || suspect.cause == CAUSE_GC ||
-	    !inquiry__is_built_in(hosts->inquiry, &hosts->busy, outlier,
-				  !suspect.contrast.sharp && suspect.cause != CAUSE_DATA_LOADER))
+	    !inquiry__is_built_in(hosts->inquiry, &hosts->busy, outlier, sign_of(&suspect)))
 		return vector__push(&hosts->suspects, suspect);
 	err = inquiry__add_imbalance(hosts->inquiry, &hosts->busy, outlier, 0, &finding);
 	if (finding) {

@@ -86,7 +86,7 @@ static bool are_replicas(const struct span *span, const struct rank *a, const st
 }
 
 bool inquiry__is_built_in(const struct inquiry *inquiry, const struct series *series,
-			  const struct outlier *outlier, bool common)
+			  const struct outlier *outlier, enum sign sign)
 {
 	const struct span *span = inquiry->span;
 	const struct rank *own = span->ranks[outlier->rank];
@@ -102,12 +102,13 @@ bool inquiry__is_built_in(const struct inquiry *inquiry, const struct series *se
 		    are_replicas(span, own, span->ranks[rank]))
 			*(is_high ? &high_replicas : &low_replicas) += 1;
 	}
-	if (common && elsewhere && high > 2 &&
+	if (sign != SIGN_RARE_CODE && elsewhere && high > 2 &&
 	    (double)high >= COMMON_SHARE_OF_RANKS * (double)span->rank_count)
 		return true;
-	/* The stages of a pipeline differ by design, unless the difference is new. */
+	/* The stages of a pipeline differ by design, unless one machine has newly become slow. */
 	return inquiry->history->pairwise && 4 * low_replicas <= high_replicas &&
-	       (elsewhere || pace__lost_share(&inquiry->pace) < 0.04);
+	       (elsewhere || (sign != SIGN_VAGUE && high_replicas) ||
+		pace__lost_share(&inquiry->pace) < 0.04);
 }
 
 int inquiry__add_imbalance(struct inquiry *inquiry, const struct series *series,

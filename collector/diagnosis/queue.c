@@ -107,7 +107,7 @@ static int visit_position(struct queues *queues, struct table *ballots, enum pas
 	return err;
 }
 
-int queues__init(struct queues *queues, const struct span *span, const bool *present)
+int queues__init(struct queues *queues, const struct span *span)
 {
 	struct table ballots = TABLE(struct ballot);
 	int err = 0;
@@ -120,7 +120,7 @@ int queues__init(struct queues *queues, const struct span *span, const bool *pre
 	for (enum pass pass = 0; pass < PASSES; pass++)
 		for (size_t rank = 0; rank < span->rank_count; rank++)
 			vector__each(position, &span->ranks[rank]->positions)
-				if (!err && present[rank])
+				if (!err && !history__is_silent(span->history, span->ranks[rank]))
 					err = visit_position(queues, &ballots, pass, position,
 							     &queues->standings[rank]);
 	table__clear(&ballots);

@@ -29,8 +29,8 @@ struct queues {
 	struct standing *standings; /* by the span's ranks */
 };
 
-/* Only the ranks that are `present` count. Returns 0 or -ENOMEM. */
-int queues__init(struct queues *queues, const struct span *span, const bool *present);
+/* Silent ranks are left out. Returns 0 or -ENOMEM. */
+int queues__init(struct queues *queues, const struct span *span);
 void queues__clear(struct queues *queues);
 
 /* The last numbered call, or NULL if there is none or later ones may have been missed. */

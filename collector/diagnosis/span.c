@@ -98,6 +98,19 @@ static int by_number(const void *left, const void *right)
 	return COMPARE(a->number, b->number) ?: strcmp(a->node, b->node);
 }
 
+static int has_number(const void *number, const void *rank)
+{
+	return COMPARE(*(const int32_t *)number, (*(const struct rank *const *)rank)->number);
+}
+
+size_t span__find(const struct span *span, int32_t number)
+{
+	const struct rank **found =
+		bsearch(&number, span->ranks, span->rank_count, sizeof(struct rank *), has_number);
+
+	return found ? (size_t)(found - span->ranks) : SIZE_MAX;
+}
+
 static struct cell *cell_at(const struct span *span, size_t rank, size_t slot)
 {
 	return &span->cells[rank * GRID_SLOTS + slot];

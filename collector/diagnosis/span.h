@@ -38,6 +38,8 @@ struct span {
 int span__init(struct span *span, const struct history *history, bool final);
 void span__clear(struct span *span);
 
+/* The index of the rank with this number, or SIZE_MAX. */
+size_t span__find(const struct span *span, int32_t number);
 const struct cell *span__cell(const struct span *span, size_t rank, size_t slot);
 /* The sum of a rank's usable cells from a slot on. It is usable if any is, and has no windows. */
 struct cell span__sum(const struct span *span, size_t rank, size_t first_slot);

@@ -141,6 +141,20 @@ static bool measure(struct standstill *standstill, const struct span *span)
 	return settled;
 }
 
+/* Ranks that outlive a cancellation wait in vain until their launcher loses patience. */
+static bool is_winding_down(const struct standstill *standstill, const struct span *span)
+{
+	size_t asked = 0, clean = 0, exited = standstill->counts[POSTURE_EXITED];
+
+	vector__each(exit, &span->history->exits) {
+		asked += rank_exit__gravity(exit) == GRAVITY_ASKED;
+		clean += rank_exit__gravity(exit) == GRAVITY_CLEAN;
+	}
+	if (2 * exited > span->rank_count)
+		return clean < span->history->exits.count;
+	return exited && 2 * asked >= span->rank_count;
+}
+
 int standstill__init(struct standstill *standstill, struct inquiry *inquiry)
 {
 	const struct history *history = inquiry->history;
@@ -159,6 +173,10 @@ int standstill__init(struct standstill *standstill, struct inquiry *inquiry)
 					   : 2 * longest_lull_ns(inquiry->span);
 	if (standstill->length_ns < patience_ns)
 		return 0;
+	if (is_winding_down(standstill, inquiry->span)) {
+		inquiry->doubt = "Most ranks have been stopped, and the job is ending.";
+		return 0;
+	}
 	/* Ranks that all do something else, or nothing, wait for no one. */
 	standstill->is_hang =
 		counts[POSTURE_WAITING] && (standstill->length_ns >= LONG_PATIENCE_NS ||

@@ -15,6 +15,7 @@
 #define MIN_PAUSE_NS (250 * NS_PER_MS)
 #define MAX_PAUSES 2
 #define PAUSE_STEPS 3
+#define MAX_COMMUNICATORS 64
 #define MAX_REMEMBERED_THREADS 65536
 /* No honest total comes near it, and sums of its square stay finite. */
 #define LARGEST_AMOUNT 1e15
@@ -52,8 +53,6 @@ void window_sums__add(struct window_sums *sum, const struct window_sums *part)
 	sum->queued_ns += part->queued_ns;
 	sum->writing_ns += part->writing_ns;
 	sum->loader_sleep_ns += part->loader_sleep_ns;
-	sum->seen_compute_ns += part->seen_compute_ns;
-	sum->seen_communication_ns += part->seen_communication_ns;
 	sum->clock_mhz += part->clock_mhz;
 	sum->clock_readings += part->clock_readings;
 	sum->held_readings += part->held_readings;
@@ -65,6 +64,7 @@ void window__clear(struct window *window)
 {
 	vector__free(&window->sites);
 	vector__free(&window->kernels);
+	vector__free(&window->transfers);
 }
 
 struct window_reader *window_reader__new(struct codebook *book)
@@ -209,7 +209,7 @@ static void add_activity(struct window *window, const Wire__Total *total, enum a
 	window->digest.host_ns[activity] += ns;
 	if (total->kind == WIRE__KIND__KIND_SAMPLE) {
 		window->sums.running_ns += ns;
-		window->sums.samples += (double)total->count;
+		window->sums.samples += amount((double)total->count);
 		if (activity__is_wait(activity) || activity__is_excused(activity))
 			window->sums.sampled_idle_ns += ns;
 	} else if (activity == ACTIVITY_DATA_LOADER) {
@@ -266,12 +266,7 @@ static int add_durations(struct window_reader *reader, struct window *window,
 	double squares = 0;
 	int name;
 
-	if (is_communication(kernel)) {
-		window->sums.seen_communication_ns += ns;
-		return 0;
-	}
-	window->sums.seen_compute_ns += ns;
-	if (!reader->book || !count || !ns || !kernel[0])
+	if (!reader->book || is_communication(kernel) || !count || !ns || !kernel[0])
 		return 0;
 	for (size_t i = 0; i < MIN(total->n_buckets, total->n_bucket_counts); i++) {
 		uint32_t bucket = MIN(total->buckets[i], DURATION_BUCKETS - 1);
@@ -288,6 +283,37 @@ static int add_durations(struct window_reader *reader, struct window *window,
 	return vector__push(&window->kernels,
 			    (struct kernel_sum){ (uint32_t)name, (float)count, (float)(ns / count),
 						 (float)(squares / count) });
+}
+
+static int add_transfers(struct window_reader *reader, struct window *window,
+			 const Wire__Total *total)
+{
+	const struct communicator *communicator;
+	struct transfer_sum *sum = NULL;
+
+	if (!reader->book)
+		return 0;
+	communicator = codebook__communicator(reader->book, reader->batch->strings[total->detail]);
+	if (!communicator)
+		return -ENOMEM;
+	vector__each(known, &window->transfers)
+		if (known->communicator == communicator->number)
+			sum = known;
+	if (!sum) {
+		if (window->transfers.count == MAX_COMMUNICATORS)
+			return 0;
+		if (vector__push(&window->transfers,
+				 (struct transfer_sum){ .communicator = communicator->number }))
+			return -ENOMEM;
+		sum = &window->transfers.items[window->transfers.count - 1];
+	}
+	if (total->kind == WIRE__KIND__KIND_COLLECTIVE) {
+		sum->calls += (float)amount(total->weight);
+	} else {
+		sum->timed += (float)amount((double)total->count);
+		sum->timed_ns += (float)amount((double)total->seen_ns);
+	}
+	return 0;
 }
 
 static void add_gauge(struct window *window, const char *name, const Wire__Total *total)
@@ -328,7 +354,9 @@ static int add_total(struct window_reader *reader, struct member *member, const 
 		return add_durations(reader, &member->window, total);
 	case WIRE__KIND__KIND_COLLECTIVE:
 		digest->collectives += amount(total->weight);
-		break;
+		return add_transfers(reader, &member->window, total);
+	case WIRE__KIND__KIND_TRANSFER:
+		return add_transfers(reader, &member->window, total);
 	case WIRE__KIND__KIND_LAUNCH:
 		digest->launches += amount(total->weight);
 		break;

@@ -16,6 +16,12 @@ struct kernel_sum {
 	float count, mean_ns, variance;
 };
 
+/* The calls on one communicator, and those of their kernels that were timed. */
+struct transfer_sum {
+	uint32_t communicator;
+	float calls, timed, timed_ns;
+};
+
 /* What the diagnosis needs beyond the digest. Every field adds up. */
 struct window_sums {
 	double covered_ns;      /* the window's length, whether or not the rank lived */
@@ -28,7 +34,7 @@ struct window_sums {
 	double queued_ns;   /* runnable inside a wait */
 	double writing_ns;  /* in writes to files */
 	double loader_sleep_ns;
-	double seen_compute_ns, seen_communication_ns; /* kernels that were timed, not scaled */
+
 	double clock_mhz, clock_readings;
 	double held_readings; /* in which heat or the hardware held the clocks down */
 	double periods, throttled_periods;
@@ -42,6 +48,7 @@ struct window {
 	struct window_sums sums;
 	VECTOR(struct site) sites;         /* by path */
 	VECTOR(struct kernel_sum) kernels; /* a name may repeat */
+	VECTOR(struct transfer_sum) transfers;
 };
 
 void window__clear(struct window *window);
@@ -61,7 +68,7 @@ typedef int (*window_visitor)(const struct window_source *source, struct window 
 
 struct window_reader;
 
-/* Without a codebook, windows have no sites and no kernels. NULL when out of memory. */
+/* Without a codebook, windows have empty vectors. NULL when out of memory. */
 struct window_reader *window_reader__new(struct codebook *book);
 void window_reader__free(struct window_reader *reader); /* accepts NULL */
 /* Visits each rank of a profile message. Returns 0, -ENOMEM or the visitor's result. */

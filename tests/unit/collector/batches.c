@@ -15,13 +15,18 @@ struct batch {
 	VECTOR(void *) blocks;
 };
 
-static void *keep(struct batch *batch, const void *data, size_t bytes)
+void *batch__allocate(struct batch *batch, size_t bytes)
 {
-	void *block = malloc(bytes);
+	void *block = calloc(1, bytes);
 
 	if (!block || vector__push(&batch->blocks, block))
 		abort();
-	return memcpy(block, data, bytes);
+	return block;
+}
+
+static void *keep(struct batch *batch, const void *data, size_t bytes)
+{
+	return memcpy(batch__allocate(batch, bytes), data, bytes);
 }
 
 static char *keep_text(struct batch *batch, const char *text)

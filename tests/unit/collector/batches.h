@@ -55,6 +55,9 @@ Wire__Loss *batch__loss(struct batch *batch, const char *name, uint64_t count);
 void batch__shape(struct batch *batch, Wire__Event *event, const uint32_t grid[3],
 		  const uint32_t block[3]);
 
+/* Zeroed memory that lives as long as the batch, for parts that the caller makes itself. */
+void *batch__allocate(struct batch *batch, size_t bytes);
+
 /* The message so far, valid until the batch changes. */
 Wire__Batch *batch__wire(struct batch *batch);
 /* Encodes it, adds it to the store and frees it. Returns what store__add() returned. */
