@@ -130,6 +130,11 @@ static int take_vitals(struct history *history, struct rank *rank,
 
 	rank->has_vitals = true;
 	rank->life = vitals->life;
+	if (vitals->throttling) {
+		rank->cgroup = codebook__text(&history->book,
+					      source->batch->strings[vitals->throttling->cgroup]);
+		rank->limit_cpus = vitals->throttling->limit_cpus;
+	}
 	forget_positions(rank);
 	for (size_t i = 0; i < MIN(vitals->n_progress, MAX_POSITIONS) && !err; i++)
 		err = add_position(history, rank, source->batch, vitals->progress[i]);

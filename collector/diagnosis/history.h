@@ -40,6 +40,8 @@ struct rank {
 	bool has_vitals;
 	Wire__Life life;
 	VECTOR(struct position) positions;
+	const char *cgroup; /* that limits its CPU time, or NULL */
+	double limit_cpus;
 
 	uint64_t progress_ns; /* it is known to have made a call or a step at or after this */
 	double steps, active_windows;

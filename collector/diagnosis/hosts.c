@@ -18,7 +18,9 @@
 #define MIN_ACCOUNTED_SHARE 0.6
 #define MIN_THROTTLED_SHARE 0.1
 #define MIN_UTILIZATION_READINGS 10
-/* A cause must explain this much of the lateness, and the GPU show this much of it. */
+#define MIN_STARVED 0.06
+#define MIN_STARVED_BY_KERNELS 0.03 /* few are timed, so they may well show less than there is */
+/* A cause must explain this much of the lateness, and the pace show this much of it. */
 #define SHARP_CAUSE_SHARE 0.3
 #define CAUSE_SHARE 0.5
 #define EXPOSED_SHARE 0.25
@@ -167,7 +169,8 @@ static bool holds_others_up(const struct hosts *hosts, const struct outlier *out
 	if (sum.sums.sleeps > 0 && !(wait.peers - wait.own >= CAUSE_SHARE * outlier->excess))
 		return false;
 	return !peers_wait_on_the_device(hosts, outlier) ||
-	       !(starved_share(hosts, outlier) < fmin(EXPOSED_SHARE * outlier->excess, 0.04));
+	       !(starved_share(hosts, outlier) <
+		 (isnan(utilization(&sum)) ? MIN_STARVED_BY_KERNELS : MIN_STARVED));
 }
 
 struct explanation {
@@ -186,28 +189,34 @@ static void consider(struct explanation *best, double lateness, struct explanati
 }
 
 /* On a crowded node more work brings more waiting for a CPU, which is then the work's doing. */
+static struct explanation by_work(enum finding_cause cause, struct contrast work,
+				  struct contrast running, struct contrast runnable)
+{
+	double excess = work.own - work.peers;
+	double waiting = work.sharp ? runnable.own * fmin(excess / fmax(running.own, 0.001), 1)
+				    : excess * runnable.peers / fmax(running.peers, 0.001);
+
+	return (struct explanation){ cause, work, excess + waiting };
+}
+
+/* The cause is that whose removal would save the most. */
 static int explain(const struct comparison *comparison, struct suspect *suspect)
 {
 	struct contrast gc = comparison__of_share(comparison, cell__gc_share);
 	struct contrast loader = comparison__of_share(comparison, loader_share);
 	struct contrast runnable = comparison__of_share(comparison, cell__runnable_share);
 	struct contrast running = comparison__of_share(comparison, running_share), code;
-	double crowding = runnable.peers / fmax(running.peers, 0.01), stretch = 1 + crowding;
+	double crowding = runnable.peers / fmax(running.peers, 0.001);
 	double lateness = suspect->outlier.excess;
-	struct explanation best = { CAUSE_UNKNOWN };
+	struct explanation best = { .cause = CAUSE_UNKNOWN };
 	int err = comparison__of_code(comparison, ACTIVITY_WORK, &code);
 
-	consider(&best, lateness,
-		 (struct explanation){ CAUSE_GC, gc, (gc.own - gc.peers) * stretch });
-	consider(&best, lateness,
-		 (struct explanation){ CAUSE_DATA_LOADER, loader,
-				       (loader.own - loader.peers) * stretch });
+	consider(&best, lateness, by_work(CAUSE_GC, gc, running, runnable));
+	consider(&best, lateness, by_work(CAUSE_DATA_LOADER, loader, running, runnable));
+	consider(&best, lateness, by_work(CAUSE_PYTHON_FUNCTION, code, running, runnable));
 	consider(&best, lateness,
 		 (struct explanation){ CAUSE_CPU_CONTENTION, runnable,
 				       runnable.own - crowding * running.own });
-	consider(&best, lateness,
-		 (struct explanation){ CAUSE_PYTHON_FUNCTION, code,
-				       (code.own - code.peers) * stretch });
 	if (!err && (best.cause == CAUSE_GC || best.cause == CAUSE_DATA_LOADER)) {
 		err = comparison__of_code(
 			comparison, best.cause == CAUSE_GC ? ACTIVITY_GC : ACTIVITY_DATA_LOADER,
@@ -236,7 +245,8 @@ static void add_cause(const struct hosts *hosts, const struct suspect *suspect,
 {
 	const struct codebook *book = &hosts->span->history->book;
 	const struct contrast *contrast = &suspect->contrast;
-	struct phrase who = phrase__rank(hosts->span->ranks[suspect->outlier.rank]->number);
+	const struct rank *rank = hosts->span->ranks[suspect->outlier.rank];
+	struct phrase who = phrase__rank(rank->number);
 	struct phrase place =
 		contrast->line ? phrase__line(book, contrast->line) : (struct phrase){ "" };
 	const char *what = place.text, *preposition = "in";
@@ -260,7 +270,9 @@ static void add_cause(const struct hosts *hosts, const struct suspect *suspect,
 					       "longer, as on a slow CPU or with larger inputs.");
 	if (suspect->cause == CAUSE_CPU_THROTTLING)
 		finding__add_evidence(
-			finding, "Its cgroup reached its CPU limit in %.0f%% of its periods.",
+			finding,
+			"Its cgroup %s reached its limit of %.3g CPUs in %.0f%% of its periods.",
+			rank->cgroup ?: "", rank->limit_cpus,
 			100 * pair_of(hosts, &suspect->outlier, cell__throttled_share).own);
 }
 

@@ -134,12 +134,9 @@ int inquiry__add_imbalance(struct inquiry *inquiry, const struct series *series,
 				   "The work is uneven: the others wait for %s. Nothing points to "
 				   "a bad machine.",
 				   phrase__ranks(ranks.items, ranks.count).text);
-		finding__add_evidence(
-			finding, "%s",
-			inquiry->history->pairwise
-				? "The job is a pipeline, and no copy of this stage is quicker."
-				: "Too many ranks, on several nodes, are slow for it to be one "
-				  "fault.");
+		if (inquiry->history->pairwise)
+			finding__add_evidence(finding, "The job's ranks send and receive, as the "
+						       "stages of a pipeline do.");
 		inquiry__add_pace(inquiry, finding);
 	}
 	vector__free(&ranks);

@@ -148,6 +148,11 @@ static double steps(const struct cell *cell)
 	return cell->digest.steps;
 }
 
+static double step_ns(const struct cell *cell)
+{
+	return cell->digest.step_ns;
+}
+
 static double collectives(const struct cell *cell)
 {
 	return cell->digest.collectives;
@@ -185,26 +190,38 @@ static bool describe_column(struct span *span, size_t column, struct slot *slot)
 	if (2 * usable < span->rank_count || usable < MIN(span->rank_count, 2))
 		return false;
 	slot->steps = column_median(span, column, steps);
+	slot->step_ns = column_median(span, column, step_ns);
 	slot->collectives = column_median(span, column, collectives);
 	slot->steady_ns = column_median(span, column, cell__steady_ns);
 	return (slot->steps > 0 || slot->collectives > 0) && slot->steady_ns > 0;
+}
+
+/* Most of it went to a pause, such as an evaluation, that had not ended with it. */
+static bool is_interrupted(const struct slot *slot, double most_collectives)
+{
+	return slot->step_ns < MIN_STEADY_SHARE * slot->steady_ns &&
+	       slot->collectives <= MIN_STEADY_SHARE * most_collectives;
 }
 
 static void choose_slots(struct span *span, bool final)
 {
 	double least_ns = MIN_STEADY_SHARE * (double)history__slot_ns(span->history);
 	struct slot slots[GRID_SLOTS];
+	double most_collectives = 0;
 	bool active[GRID_SLOTS], is_short;
 	size_t whole = 0, left = 0;
 
 	for (size_t column = 0; column < GRID_SLOTS; column++) {
 		active[column] = describe_column(span, column, &slots[column]);
 		whole += active[column] && slots[column].steady_ns >= least_ns;
+		most_collectives = fmax(most_collectives, slots[column].collectives);
 	}
 	is_short = final && !span->history->outgrown && whole <= MIN_SLOTS;
 	span->min_slots = is_short ? 1 : MIN_SLOTS;
 	for (size_t column = 0; column < GRID_SLOTS; column++) {
-		active[column] &= is_short || slots[column].steady_ns >= least_ns;
+		active[column] &= is_short || (slots[column].steady_ns >= least_ns &&
+					       (span->history->step_ns <= 0 ||
+						!is_interrupted(&slots[column], most_collectives)));
 		left += active[column];
 	}
 	for (size_t column = 0; column < GRID_SLOTS; column++) {

@@ -19,7 +19,7 @@ struct cell {
 struct slot {
 	uint64_t start_ns, end_ns;
 	/* Medians over the ranks. */
-	double covered_ns, steps, collectives;
+	double covered_ns, steps, step_ns, collectives;
 	double steady_ns; /* observed, and neither setup nor a checkpoint */
 };
 

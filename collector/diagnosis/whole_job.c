@@ -44,23 +44,25 @@ static size_t recent_slot(const struct span *span)
 	return slot;
 }
 
-/* The typical share, if it is at least this in the latest slots and was half of it in each. */
+/* The typical share, if it is this much lately, and most ranks had half of it in each slot. */
 static double lasting_share(const struct inquiry *inquiry, cell_measure measure, double least)
 {
 	const struct span *span = inquiry->span;
 	size_t first = recent_slot(span);
 	double share = typical(inquiry, first, measure);
 
-	for (size_t slot = first; span->min_slots > 1 && slot < span->slot_count; slot++) {
+	for (size_t slot = first; slot < span->slot_count; slot++) {
 		size_t above = 0, usable = 0;
 
 		for (size_t rank = 0; rank < span->rank_count; rank++) {
-			const struct cell *cell = span__cell(span, rank, slot);
+			/* A short job's slots may be mostly start-up, so it is taken as a whole. */
+			struct cell cell = span->min_slots > 1 ? *span__cell(span, rank, slot)
+							       : span__sum(span, rank, 0);
 
-			usable += cell->usable;
-			above += cell->usable && measure(cell) >= least / 2;
+			usable += cell.usable;
+			above += cell.usable && measure(&cell) >= least / 2;
 		}
-		if (2 * above < usable)
+		if (2 * above <= usable)
 			return 0;
 	}
 	return share >= least ? share : 0;

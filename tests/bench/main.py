@@ -10,6 +10,7 @@ from pathlib import Path
 
 import agent_costs
 import capture_costs
+import diagnosis_costs
 import finding_delays
 import fleet_costs
 import gpu_costs
@@ -26,6 +27,7 @@ BENCHMARKS = {
         agent_costs.memory,
         agent_costs.kernel_paths,
         capture_costs.capture_start,
+        diagnosis_costs.diagnosis,
         fleet_costs.fleet,
         fleet_costs.flame_graph,
         fleet_costs.large_report,

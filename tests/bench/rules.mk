@@ -1,6 +1,6 @@
 # The benchmarks and their workloads.
 BENCH := $(O)/tests/bench
-BENCH_PROGRAMS := $(BENCH)/launch_loop $(BENCH)/kernel_loop $(BENCH)/large_capture
+BENCH_PROGRAMS := $(BENCH)/launch_loop $(BENCH)/kernel_loop $(BENCH)/diagnose_loop $(BENCH)/large_capture
 
 .PHONY: bench
 fixtures: $(BENCH_PROGRAMS)
@@ -16,6 +16,11 @@ $(BENCH)/kernel_loop: tests/bench/kernel_loop.c common/clock.c
 
 $(BENCH)/large_capture: $(O)/obj/tests/bench/large_capture.o \
 		$(O)/obj/tests/unit/collector/batches.o $(O)/obj/libcollector.a $(O)/obj/libcommon.a
+	@mkdir -p $(@D)
+	$(call say,LINK,$@) $(LINK) $^ $(COLLECTOR_LIBS) -o $@
+
+$(BENCH)/diagnose_loop: $(O)/obj/tests/bench/diagnose_loop.o $(O)/obj/libcollector.a \
+		$(O)/obj/libcommon.a
 	@mkdir -p $(@D)
 	$(call say,LINK,$@) $(LINK) $^ $(COLLECTOR_LIBS) -o $@
 

@@ -46,8 +46,8 @@ def train_step(model, optimizer, device):
 
 def count_words(seconds):
     """What slows one rank down."""
-    until, words = time.monotonic() + seconds, 0
-    while time.monotonic() < until:
+    until, words = time.thread_time() + seconds, 0
+    while time.thread_time() < until:
         words += sum(len(str(number)) for number in range(1000))
     return words
 
@@ -81,7 +81,7 @@ def main():
     parser.add_argument("--steps", type=int, default=0, help="0: until standard input ends")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--slow-rank", type=int, help="this rank is late in every step")
-    parser.add_argument("--delay", type=float, default=0.1, help="by so many seconds")
+    parser.add_argument("--delay", type=float, default=0.1, help="by so many CPU seconds")
     parser.add_argument("--quiet", action="store_true")
     options = parser.parse_args()
 
