@@ -113,7 +113,7 @@ int report__load_timeline(struct report *report, struct store *store);
 int report__load_windows(struct report *report, struct store *store);
 
 /* For those two. Out of memory they set `failed`, and those that return a pointer give NULL. */
-struct report_rank *report__rank(struct report *report, int32_t rank, uint32_t pid,
+struct report_rank *report__rank(struct report *report, int32_t number, uint32_t pid,
 				 const char *node);
 struct report_rank *report__find_rank(const struct report *report, int32_t rank);
 void report__add(struct report *report, struct table *sums, const void *key, size_t key_bytes,

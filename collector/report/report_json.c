@@ -177,13 +177,13 @@ static json_t *describe_device(const struct report_rank *rank)
 static json_t *describe_delays(const struct report_rank *rank)
 {
 	const int64_t *delays = rank->launch_delays.items;
-	size_t count = rank->launch_delays.count;
+	size_t count = rank->launch_delays.count, median = (count - 1) / 2;
+	size_t p99 = count - 1 - count / 100;
 
 	if (!count)
 		return json_null();
 	return json_pack("{sI so so so}", "count", (json_int_t)count, "median_us",
-			 us((double)delays[(count - 1) / 2]), "p99_us",
-			 us((double)delays[count - 1 - count / 100]), "max_us",
+			 us((double)delays[median]), "p99_us", us((double)delays[p99]), "max_us",
 			 us((double)delays[count - 1]));
 }
 
