@@ -232,11 +232,14 @@ static void announce(const struct docket *d)
 {
 	triggers__send(&d->triggers, d->options->data_dir);
 	vector__each(finding, &d->news) {
-		const char *closed = field__text(*finding, "closed");
+		const char *id = field__text(*finding, "id"), *closed = field__text(*finding, "closed");
+		/* Under `lockstep run` only warnings show, and a hung job never reaches its summary. */
+		bool urgent = !d->ended && field__is(*finding, "kind", "hang");
 
-		log_info("job %s: finding %s%s%s: %s", d->job, field__text(*finding, "id"),
-			 *closed ? " is closed" : "", *closed ? "" : " is open",
-			 *closed ? closed : field__text(*finding, "summary"));
+		if (*closed)
+			log_info("job %s: finding %s is closed: %s", d->job, id, closed);
+		else
+			log__write(urgent ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, "job %s: finding %s is open: %s", d->job, id, field__text(*finding, "summary"));
 	}
 }
 

@@ -15,6 +15,7 @@ from harness.cgroups import cpu_quota
 from harness.faults import CULPRIT, FAVOURED, RANKS, FaultyJob, set_niceness, wait_for_finding
 
 QUICK = {"env": DIAGNOSING, "diagnose_every": "250ms", "hang_after": "2s"}
+PROBES_ONLY = {"CUDA_INJECTION64_PATH": None, "NCCL_PROFILER_PLUGIN": None}
 STANDSTILLS = ["rank_missing", "different_collective", "all_inside", "dead_rank"]
 
 
@@ -26,9 +27,9 @@ class Node:
         set_niceness(agent, FAVOURED)
         self.collector = lab.collector(**QUICK)
 
-    def start(self, name):
+    def start(self, name, env=None):
         cgroups = [self.cgroup.child(f"{name}-{rank}") for rank in range(RANKS)]
-        return FaultyJob(self.lab, name, cgroups)
+        return FaultyJob(self.lab, name, cgroups, env)
 
     def finding(self, job, **wanted):
         return wait_for_finding(self.collector, job.name, **wanted)
@@ -99,6 +100,7 @@ class TestStandstills:
     @classmethod
     def jobs(cls, node):
         jobs = {fault: node.start(fault) for fault in STANDSTILLS}
+        jobs["stopped"] = node.start("stopped", PROBES_ONLY)
         for job in jobs.values():
             job.wait_for_steps(60)
         for fault, job in jobs.items():
@@ -119,6 +121,10 @@ class TestStandstills:
 
     def test_every_rank_is_inside(self, node, jobs):
         assert node.finding(jobs["all_inside"], kind="hang", cause="all_inside")["ranks"] == []
+
+    def test_a_rank_is_stopped_in_a_job_without_the_library(self, node, jobs):
+        found = node.finding(jobs["stopped"], kind="hang", cause="rank_missing", ranks=[CULPRIT])
+        assert "stopped" in " ".join(found["evidence"])
 
     def test_a_rank_is_dead(self, node, jobs):
         found = node.finding(jobs["dead_rank"], kind="dead_rank", cause="killed", ranks=[CULPRIT])

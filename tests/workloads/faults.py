@@ -87,6 +87,8 @@ class Trainer:
             wait_for_lock()
         elif fault == "dead_rank":
             os.kill(os.getpid(), signal.SIGKILL)
+        elif fault == "stopped":
+            os.kill(os.getpid(), signal.SIGSTOP)
         elif fault == "failure":
             os._exit(3)
 
