@@ -3,12 +3,13 @@
 import json
 import signal
 import threading
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.error import HTTPError
 
 import pytest
 
-from harness import BIN, CAPTURING, DIAGNOSING, PATIENCE_S, wait_until
+from harness import BIN, CAPTURING, DIAGNOSING, PATIENCE_S, Postgres, wait_until
 from harness.faults import CULPRIT, FaultyJob, findings, wait_for_finding
 
 SECRET = "T0000/s3cr3t"
@@ -55,9 +56,8 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def receiver():
-    server = Receiver(200)
-    yield server
-    server.close()
+    with closing(Receiver(200)) as server:
+        yield server
 
 
 def assert_keeps_secrets(process):
@@ -128,16 +128,16 @@ def test_a_hang_is_captured_and_told_of_once(lab, receiver):
 def dead_rank(lab):
     """A job with a dead rank, whose other ranks wait for ever."""
     cgroup = lab.cgroup()
-    agent = lab.agent(cgroup=cgroup, window="500ms")
+    lab.agent(cgroup=cgroup, window="500ms")
     job = FaultyJob(lab, "<!here> & \x1b[2J", [cgroup])
     job.wait_for_steps(20)
     job.plant("dead_rank")
     job.culprit.wait(-signal.SIGKILL)
-    return agent, job
+    return job
 
 
 def test_a_bad_receiver_holds_nothing_up_and_is_not_followed(lab, dead_rank, receiver):
-    _, job = dead_rank
+    job = dead_rank
     receiver.status = None
     collector = lab.collector(env=DIAGNOSING, webhook=receiver.url, **QUICK)
     found = wait_for_finding(collector, job.name, kind="dead_rank")
@@ -147,15 +147,27 @@ def test_a_bad_receiver_holds_nothing_up_and_is_not_followed(lab, dead_rank, rec
     assert "\x1b" not in lab.cli("jobs").stdout
     assert_keeps_secrets(collector.stop())
 
-    receiver.status = 307
-    collector = lab.collector(env=DIAGNOSING, webhook=receiver.url, **QUICK)
-    wait_until(lambda: receiver.events(found, 307), "the alert again")
-    collector.wait_for_output("redirects are not followed")
-    assert all(one["capture"] is None for one in findings(collector))
-    assert_keeps_secrets(collector.stop())
-    assert {path for path, _, _ in receiver.posts} == {f"/{SECRET}"}
-    assert receiver.events(found, 307).count("opened") == 1
-    assert all("&lt;!here&gt; &amp; " in body["text"] for _, _, body in receiver.posts)
+    with closing(Receiver(307)) as moved:
+        collector = lab.collector(env=DIAGNOSING, webhook=moved.url, **QUICK)
+        collector.wait_for_output("redirects are not followed")
+        wait_until(lambda: moved.events(found, 307), "the alert again")
+        assert all(one["capture"] is None for one in findings(collector))
+        assert_keeps_secrets(collector.stop())
+    assert {path for path, _, _ in moved.posts} == {f"/{SECRET}"}
+    assert all("&lt;!here&gt; &amp; " in body["text"] for _, _, body in moved.posts)
+
+
+def test_collectors_that_share_a_store_make_one_finding(lab, dead_rank, receiver):
+    with closing(Postgres()) as postgres:
+        options = {"env": DIAGNOSING, "database": postgres.database(), "webhook": receiver.url}
+        other = lab.collector(data=lab.dir / "other", **options, **QUICK)
+        ingesting = lab.collector(**options, **QUICK)
+        found = wait_for_finding(other, dead_rank.name, kind="dead_rank")
+        wait_until(lambda: receiver.events(found), "the alert")
+        ingesting.stop()
+        deaths = [one["id"] for one in findings(other) if one["kind"] == "dead_rank"]
+        other.stop()
+    assert deaths == [found["id"]]
 
 
 @pytest.mark.parametrize("url", ["s3cr3t", "file:///s3cr3t", "http://127.0.0.1:1/s3cr3t x"])

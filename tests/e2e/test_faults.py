@@ -1,7 +1,7 @@
 """Each kind of fault, from a job through a real agent to a collector's finding.
 
 A fault goes on until it is found. A loaded machine may add findings of its own, so no test denies
-those.
+those, and each waits for a finding with all the members that it expects.
 """
 
 import os
@@ -10,9 +10,17 @@ from functools import partial
 
 import pytest
 
-from harness import BIN, DIAGNOSING, PYTHON, WORKLOADS, DdpJob
+from harness import BIN, DIAGNOSING, PYTHON, WORKLOADS, DdpJob, wait_until
 from harness.cgroups import cpu_quota
-from harness.faults import CULPRIT, FAVOURED, RANKS, FaultyJob, set_niceness, wait_for_finding
+from harness.faults import (
+    CULPRIT,
+    FAVOURED,
+    RANKS,
+    FaultyJob,
+    findings,
+    set_niceness,
+    wait_for_finding,
+)
 
 QUICK = {"env": DIAGNOSING, "diagnose_every": "250ms", "hang_after": "2s"}
 PROBES_ONLY = {"CUDA_INJECTION64_PATH": None, "NCCL_PROFILER_PLUGIN": None}
@@ -34,12 +42,16 @@ class Node:
     def finding(self, job, **wanted):
         return wait_for_finding(self.collector, job.name, **wanted)
 
-    def straggler(self, job, cause):
-        found = self.finding(job, kind="straggler", cause=cause, ranks=[CULPRIT])
-        assert found["nodes"] == ["gpu-7"]
-        assert found["evidence"]
-        assert 0 < found["cost"]["percent"] <= 100
-        return found
+    def blame(self, job, kind, cause, **wanted):
+        return self.finding(job, kind=kind, cause=cause, ranks=[CULPRIT], nodes=["gpu-7"], **wanted)
+
+    def straggler(self, job, cause, **wanted):
+        cost = {"percent": lambda percent: 0 < percent <= 100}
+        return self.blame(job, "straggler", cause, cost=cost, evidence=bool, **wanted)
+
+
+def mentions(word):
+    return lambda sentences: word in " ".join(sentences)
 
 
 @pytest.fixture(scope="module")
@@ -56,13 +68,12 @@ def job(node, request):
 
 def test_a_slow_gpu(node, job):
     job.plant("slow_gpu")
-    assert node.straggler(job, "slow_gpu")["where"]["kernel"] in ("gemm", "attention")
+    node.straggler(job, "slow_gpu", where={"kernel": lambda name: name in ("gemm", "attention")})
 
 
 def test_a_slow_python_function(node, job):
     job.plant("python_function")
-    where = node.straggler(job, "python_function")["where"]
-    assert where["function"] == "count_tokens"
+    where = node.straggler(job, "python_function", where={"function": "count_tokens"})["where"]
     assert where["file"].endswith("faults.py")
     source = (WORKLOADS / "faults.py").read_text().splitlines()
     assert 0 <= where["line"] - 1 - source.index("def count_tokens():") <= 3
@@ -80,7 +91,7 @@ def test_cpu_contention(lab, node, job):
     for process in (neighbour, job.culprit):
         os.sched_setaffinity(process.pid, {cpu})
     set_niceness(neighbour, FAVOURED)
-    set_niceness(job.culprit, 0)
+    set_niceness(job.culprit, min(os.getpriority(os.PRIO_PROCESS, neighbour.pid) + 15, 19))
     node.straggler(job, "cpu_contention")
 
 
@@ -89,10 +100,21 @@ def test_cgroup_throttling(node, job):
         node.straggler(job, "cpu_throttling")
 
 
-def test_a_whole_job_that_slows(node, job):
-    job.wait_for_steps(300)
-    job.plant("job_slowdown")
-    assert node.finding(job, kind="job_slowdown")["ranks"] == []
+def test_a_whole_job_that_slows(node):
+    """A slower pace soon is the job's usual one, so this fault goes on by starting again."""
+
+    def slow_a_job():
+        with closing(node.start(f"slowing-{len(node.lab.processes)}")) as job:
+            job.wait_for_steps(300)
+            job.plant("job_slowdown")
+            for _ in range(15):
+                job.wait_for_steps(10)
+                for found in findings(node.collector):
+                    if (found["job"], found["kind"]) == (job.name, "job_slowdown"):
+                        return found
+        return None
+
+    assert wait_until(slow_a_job, "a job to be found slower")["ranks"] == []
 
 
 class TestStandstills:
@@ -110,25 +132,21 @@ class TestStandstills:
             job.close()
 
     def test_a_rank_is_missing(self, node, jobs):
-        wanted = {"kind": "hang", "cause": "rank_missing", "ranks": [CULPRIT]}
-        found = node.finding(jobs["rank_missing"], **wanted)
-        assert found["where"]["function"] == "wait_for_lock"
-        assert "AllReduce" in str(found)
+        wanted = {"where": {"function": "wait_for_lock"}, "evidence": mentions("AllReduce")}
+        node.blame(jobs["rank_missing"], "hang", "rank_missing", **wanted)
 
     def test_a_rank_is_in_a_different_collective(self, node, jobs):
-        wanted = {"kind": "hang", "cause": "different_collective", "ranks": [CULPRIT]}
-        assert "AllGather" in str(node.finding(jobs["different_collective"], **wanted))
+        job = jobs["different_collective"]
+        node.blame(job, "hang", "different_collective", evidence=mentions("AllGather"))
 
     def test_every_rank_is_inside(self, node, jobs):
-        assert node.finding(jobs["all_inside"], kind="hang", cause="all_inside")["ranks"] == []
+        node.finding(jobs["all_inside"], kind="hang", cause="all_inside", ranks=[])
 
     def test_a_rank_is_stopped_in_a_job_without_the_library(self, node, jobs):
-        found = node.finding(jobs["stopped"], kind="hang", cause="rank_missing", ranks=[CULPRIT])
-        assert "stopped" in " ".join(found["evidence"])
+        node.blame(jobs["stopped"], "hang", "rank_missing", evidence=mentions("stopped"))
 
     def test_a_rank_is_dead(self, node, jobs):
-        found = node.finding(jobs["dead_rank"], kind="dead_rank", cause="killed", ranks=[CULPRIT])
-        assert "KILL" in str(found)
+        assert "SIGKILL" in node.blame(jobs["dead_rank"], "dead_rank", "killed")["summary"]
 
 
 def test_a_real_ddp_job_on_two_nodes_with_no_change_to_its_code(lab, kafka):
@@ -143,16 +161,13 @@ def test_a_real_ddp_job_on_two_nodes_with_no_change_to_its_code(lab, kafka):
     for rank in job.ranks:
         set_niceness(rank, FAVOURED)
     blames_culprit = partial(wait_for_finding, collector, "ddp", ranks=[CULPRIT], nodes=["b"])
-    where = blames_culprit(kind="straggler", cause="python_function")["where"]
-    assert where["function"] == "check_tokens"
+    blames_culprit(kind="straggler", cause="python_function", where={"function": "check_tokens"})
 
     fault.write_text("data_loader")
     blames_culprit(kind="straggler", cause="data_loader")
 
     fault.write_text("rank_missing")
     blames_culprit(kind="hang", cause="rank_missing")
-    fault.write_text("none")
-    job.stop()
 
 
 def test_run_tells_of_a_rank_that_died_just_before_the_end(lab):

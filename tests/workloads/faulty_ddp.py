@@ -1,6 +1,7 @@
 """ddp.py with a real DataLoader. Rank 1 has the fault that the file in FAULT_FILE names."""
 
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -32,8 +33,8 @@ def load_batch(_device):
     tokens = next(batches)
     if has_fault("python_function"):
         check_tokens()
-    while has_fault("rank_missing"):
-        time.sleep(0.1)
+    if has_fault("rank_missing"):
+        signal.pause()
     return tokens[:, :-1], tokens[:, 1:]
 
 

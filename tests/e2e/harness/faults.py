@@ -28,13 +28,20 @@ def findings(collector, **parameters):
     return json.loads(collector.get("/api/v1/findings", **parameters))["findings"]
 
 
+def fits(value, wanted):
+    """A dictionary asks for some members only, and a function decides by itself."""
+    if isinstance(wanted, dict):
+        return value is not None and all(fits(value[key], wanted[key]) for key in wanted)
+    return value is not None and (wanted(value) if callable(wanted) else value == wanted)
+
+
 def wait_for_finding(collector, job, **wanted):
-    """The job's first finding with those members. A loaded machine may cause others."""
+    """The job's first finding that fits. A loaded machine may cause others."""
     seen = []
 
     def look():
         seen[:] = [one for one in findings(collector) if one["job"] == job]
-        return next((one for one in seen if one | wanted == one), None)
+        return next((one for one in seen if fits(one, wanted)), None)
 
     try:
         return wait_until(look, f"a finding with {wanted} in job {job}")
