@@ -1,7 +1,8 @@
 """The collector under a fleet that tests/load plays from a real agent's messages.
 
 The messages are recorded once for all of these: LOCKSTEP_RECORD_S says for how long, and
-LOCKSTEP_RECORDING names a folder in which to keep them for the next time.
+LOCKSTEP_RECORDING names a folder in which to keep them for the next time. LOCKSTEP_NODES lists the
+sizes of the fleets.
 """
 
 import json
@@ -18,10 +19,11 @@ from pathlib import Path
 from gpu_costs import LIBRARY
 from meters import show
 
-from harness import BUILD, PYTHON, ROOT, Broker, DdpJob, Lab, Postgres, wait_until
+from harness import BUILD, DIAGNOSING, PYTHON, ROOT, Broker, DdpJob, Lab, Postgres, wait_until
 from harness.lab import flags
 
 RECORD_S = int(os.environ.get("LOCKSTEP_RECORD_S", 60))
+FLEETS = [int(nodes) for nodes in os.environ.get("LOCKSTEP_NODES", "100,1000").split(",")]
 SCRATCH = tempfile.TemporaryDirectory()
 WINDOW_S = 10
 SLOT_S = 120
@@ -106,7 +108,7 @@ def servers(lab, engines):
 
 
 def start_collector(lab, kafka, database=None):
-    collector = lab.collector(broker=kafka, database=database)
+    collector = lab.collector(broker=kafka, database=database, env=DIAGNOSING)
     wait_until(lambda: kafka.has_topic(lab.topic("status")), "the topics")
     return collector
 
@@ -141,7 +143,7 @@ def fleet(lab):
     """Two minutes of jobs of 64 ranks, with their diagnosis and their summaries."""
     with servers(lab, ["SQLite", "PostgreSQL"]) as (kafka, postgres):
         for server in (None, postgres):
-            for nodes in (100, 1000):
+            for nodes in FLEETS:
                 with tempfile.TemporaryDirectory() as folder, closing(Lab(Path(folder))) as own:
                     ingest(own, kafka, server, nodes)
 
@@ -160,7 +162,7 @@ def flame_graph(lab):
         fill(lab, 3700, nodes=8, run=2)
         collector = start_collector(lab, kafka)
         await_summaries(lab)
-        load = start_fleet(lab, *lab.kafka_flags(kafka), nodes=1000, windows=4)
+        load = start_fleet(lab, *lab.kafka_flags(kafka), nodes=FLEETS[-1], windows=4)
         served, spent = [], []
         while load.returncode is None:
             began = time.monotonic()

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import BIN, PYTHON, Postgres, wait_until
+from harness import BIN, DIAGNOSING, PYTHON, Postgres, wait_until
 
 PASSWORD = "hunter2-and-more"
 NODES = ["a", "b"]
@@ -48,8 +48,7 @@ class Cluster:
             kafka=QUICK_GROUP,
             database=self.url,
             answer_timeout="100s",
-            auto_captures=0,
-            env={"PGPASSWORD": PASSWORD},
+            env=DIAGNOSING | {"PGPASSWORD": PASSWORD},
         )
 
     def query(self, sql):
@@ -119,7 +118,7 @@ def test_each_message_is_stored_once_over_kills_rebalances_and_an_outage(cluster
     lab.catch_up(cluster.kafka)
 
     # One collector with SQLite, and one that reads it all again into the shared store.
-    alone = lab.collector(broker=cluster.kafka, group="alone", auto_captures=0)
+    alone = lab.collector(broker=cluster.kafka, group="alone")
     cluster.collector(group="replay")
     for group in ("alone", "replay"):
         lab.catch_up(cluster.kafka, group)

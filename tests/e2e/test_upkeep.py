@@ -65,7 +65,7 @@ def test_old_windows_are_rolled_up_and_older_ones_deleted_and_the_user_is_told(l
         assert "rolled up into ones of 10 minutes" in done.stderr
     assert sorted(done.stdout.splitlines()) == ["python;main;ago1 21", "python;main;ago30 21"]
     assert lab.cli("profile", "job", "--from", "-3h").stderr == ""
-    assert "rolled up" in (report := lab.cli("report", "job")).stdout + report.stderr
+    assert "rolled up" in lab.cli("report", "job", "--from", "-2d").stderr
 
 
 @pytest.mark.parametrize("option", ["--retain-for", "--retain-size", "--roll-up-after"])
