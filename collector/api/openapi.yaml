@@ -357,6 +357,8 @@ components:
         imported_ns: {type: [integer, 'null']}
         samples: {type: integer}
         world_size: {type: integer}
+        rolled_up_ns: {type: integer, description: "Windows before this were merged; 0 if none were."}
+        deleted_ns: {type: integer, description: "Windows before this were deleted; 0 if none were."}
         nodes: {type: array, items: {type: string}}
         ranks: {type: array, items: {type: integer}}
         placement: {type: array, items: {$ref: '#/components/schemas/Placement'}}

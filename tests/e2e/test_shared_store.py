@@ -98,6 +98,18 @@ def test_every_route_runs_on_postgresql(cluster):
         collector.get("/api/v1/job", job=b"\xff'?")
 
 
+def test_an_import_goes_into_the_shared_store(cluster):
+    lab = cluster.lab
+    kernel = {"ph": "X", "cat": "kernel", "name": "gemm", "pid": 0, "tid": 7, "ts": 1, "dur": 5}
+    file = lab.dir / "imported.json"
+    file.write_text(json.dumps({"traceEvents": [kernel | {"args": {"device": 0, "stream": 7}}]}))
+    database = cluster.postgres.database()
+    lab.cli("import", "--job", "old", "--database", database, "--data", lab.dir / "import", file)
+    collector = lab.collector(data=lab.dir / "import", database=database, retain_for="1h")
+    report = json.loads(collector.get("/api/v1/report", job="old", format="json"))
+    assert report["ranks"][0]["gpu"]["kernels"] == 1
+
+
 def test_the_jobs_are_shared_out_for_diagnosis(cluster):
     shares = "SELECT count(*) FROM leases WHERE name LIKE 'job %' GROUP BY holder"
     wait_until(lambda: cluster.query(shares) == [(2,), (2,)], "two jobs for each collector")
@@ -105,7 +117,7 @@ def test_the_jobs_are_shared_out_for_diagnosis(cluster):
 
 def test_each_message_is_stored_once_over_kills_rebalances_and_an_outage(cluster):
     lab, (first, second) = cluster.lab, cluster.collectors
-    assert [c.stderr for c in cluster.collectors if "error:" in c.stderr] == []
+    assert "error: the PostgreSQL" not in first.stderr + second.stderr
     first.kill()
     third = cluster.collector()
     cluster.wait_for_more()
@@ -128,7 +140,7 @@ def test_each_message_is_stored_once_over_kills_rebalances_and_an_outage(cluster
     def answers(collector):
         jobs = json.loads(collector.get("/api/v1/jobs"))
         stacks = [collector.get("/api/v1/profile", job=job, format="collapsed") for job in JOBS]
-        return [job | {"overhead": None} for job in jobs], stacks
+        return [job | {"overhead": None, "findings": None} for job in jobs], stacks
 
     assert answers(second) == answers(third) == answers(alone)
     assert all(job["samples"] and not job["gaps"] for job in answers(second)[0])

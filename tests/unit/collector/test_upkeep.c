@@ -72,9 +72,8 @@ static void add_range(const char *node, uint64_t first, uint64_t end)
 
 static void add_capture(const char *job, const char *id, uint64_t window)
 {
-	static uint64_t run = 100;
 	struct batch_header header = {
-		.job = job, .agent_run = ++run, .capture = id, .start_ns = AT(window), .last = true
+		.job = job, .agent_run = 100, .capture = id, .start_ns = AT(window), .last = true
 	};
 
 	assert_int_equal(batch__store(batch__new(header), store), 0);
@@ -241,7 +240,8 @@ static void an_import_ages_from_when_it_came(UNUSED void **state)
 	assert_int_equal(job.imported_ns, imported_ns);
 	store_job__clear(&job);
 	retain((struct retention){ .age_ns = HOUR_NS }, imported_ns + HOUR_NS);
-	assert_int_equal(store__job(store, "job", &job), -ENOENT);
+assert_int_equal(store__job(store, "job", &job), -ENOENT);
+add_capture("job", "import", 0);
 }
 
 static void a_size_limit_takes_the_oldest_and_no_more(UNUSED void **state)
