@@ -30,7 +30,7 @@ static inline void bytes__add(struct bytes *bytes, const void *data, size_t coun
 {
 	char *room = bytes__room(bytes, count);
 
-	if (room) {
+	if (room && data) {
 		memcpy(room, data, count);
 		bytes->count += count;
 	}
