@@ -61,18 +61,23 @@ static const struct clue kernel_functions[] = {
 	{ "^balance_dirty_pages", TRAIT_FILE_WRITE },
 };
 
+static bool starts_with(const char *text, const char *start)
+{
+	while (*start && *text == *start) {
+		text++;
+		start++;
+	}
+	return !*start;
+}
+
 static uint32_t match(const char *text, const struct clue *clues, size_t count)
 {
 	uint32_t traits = 0;
 
-	for (const struct clue *clue = clues; clue < clues + count; clue++) {
-		const char *sought = clue->text;
-
-		if (sought[0] == '^'
-			    ? text[0] == sought[1] && !strncmp(text, sought + 1, strlen(sought + 1))
-			    : strstr(text, sought) != NULL)
+	for (const struct clue *clue = clues; clue < clues + count; clue++)
+		if (clue->text[0] == '^' ? starts_with(text, clue->text + 1)
+					 : !!strstr(text, clue->text))
 			traits |= clue->traits;
-	}
 	return traits;
 }
 

@@ -54,7 +54,7 @@ const struct code_function *codebook__function(const struct codebook *book, uint
 const struct code_line *codebook__line(const struct codebook *book, uint32_t number);
 const struct code_path *codebook__path(const struct codebook *book, uint32_t number);
 
-/* The innermost line of the job's own code, or else the innermost; NULL for an empty path. */
-const struct code_line *codebook__own_line(const struct codebook *book, uint32_t path);
+/* A path's innermost line of the job's own code, or else its innermost; NULL if it is empty. */
+const struct code_line *codebook__own_line(const struct codebook *book, uint32_t number);
 
 #endif
