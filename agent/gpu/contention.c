@@ -9,10 +9,13 @@
 #include "common/macros.h"
 
 #define FADE (63.0 / 64)
-/* Windows count as having had this much more time of the usual kind, which steadies the first. */
-#define PRIOR_NS (20.0 * NS_PER_MS)
-#define SMALLEST_FACTOR 0.5
-#define LARGEST_FACTOR 4.0
+/* Windows count as having had this much more CPU time of the usual kind, which steadies the first.
+ */
+#define PRIOR_NS (10.0 * NS_PER_MS)
+/* The correction is whole once the run queue has this share of the time that windows want a CPU. */
+#define CONTENDED_SHARE 0.2
+#define SMALLEST_FACTOR 0.75
+#define LARGEST_FACTOR 2.0
 
 /* "RUNNING_NS QUEUED_NS TURNS" */
 struct queue_reading queue_reading__take(uint32_t pid, uint32_t tid)
@@ -24,15 +27,16 @@ struct queue_reading queue_reading__take(uint32_t pid, uint32_t tid)
 	snprintf(name, sizeof(name), "task/%u/schedstat", tid);
 	if (!tid || procfs__read(pid, name, 96, &text, &bytes))
 		return (struct queue_reading){ 0 };
-	if (strtoull(text, &rest, 10))
-		reading.queued_ns = strtoull(rest, NULL, 10);
+	reading.running_ns = strtoull(text, &rest, 10);
+	reading.queued_ns = strtoull(rest, NULL, 10);
 	free(text);
 	return reading;
 }
 
 static bool follows(const struct queue_reading *later, const struct queue_reading *earlier)
 {
-	return later->tid && later->tid == earlier->tid && later->queued_ns >= earlier->queued_ns;
+	return later->tid && later->tid == earlier->tid &&
+	       later->running_ns >= earlier->running_ns && later->queued_ns >= earlier->queued_ns;
 }
 
 static void add(struct contention_sums *sums, const struct queue_reading *from,
@@ -41,6 +45,8 @@ static void add(struct contention_sums *sums, const struct queue_reading *from,
 	uint64_t passed_ns = until->time_ns - from->time_ns;
 
 	sums->passed_ns = FADE * sums->passed_ns + (double)(passed_ns - MIN(lag_ns, passed_ns));
+	sums->running_ns = FADE * sums->running_ns +
+			   (double)(until->running_ns - from->running_ns) - (double)lag_ns;
 	sums->queued_ns = FADE * sums->queued_ns + (double)(until->queued_ns - from->queued_ns);
 }
 
@@ -60,15 +66,21 @@ void contention__close(struct contention *contention, struct queue_reading readi
 	contention->over = reading;
 }
 
+/*
+ * The kernel books a wait in the queue only when it ends, so those times are too coarse to compare.
+ * They say only how far to trust the comparison: a thread that sleeps or never queues needs none.
+ */
 double contention__factor(const struct contention *contention)
 {
 	const struct contention_sums *windows = &contention->windows, *all = &contention->overall;
-	double usual, traced;
+	double ratio, contended, busy;
 
-	if (all->passed_ns <= all->queued_ns)
+	if (all->passed_ns <= 0 || all->running_ns <= 0 || windows->running_ns <= 0)
 		return 1;
-	usual = 1 - all->queued_ns / all->passed_ns;
-	traced = (windows->passed_ns - windows->queued_ns + usual * PRIOR_NS) /
-		 (windows->passed_ns + PRIOR_NS);
-	return MAX(usual / MAX(traced, usual / LARGEST_FACTOR), SMALLEST_FACTOR);
+	ratio = (windows->passed_ns * all->running_ns / all->passed_ns + PRIOR_NS) /
+		(windows->running_ns + PRIOR_NS);
+	ratio = MIN(MAX(ratio, SMALLEST_FACTOR), LARGEST_FACTOR);
+	contended = windows->queued_ns / (windows->queued_ns + windows->running_ns);
+	busy = (all->running_ns + all->queued_ns) / all->passed_ns;
+	return 1 + (ratio - 1) * MIN(contended / CONTENDED_SHARE, 1) * MIN(busy, 1);
 }

@@ -3,22 +3,24 @@
  *
  * There the agent competes with the job while it traces, and what a probe costs also holds the
  * thread up for longer than its CPU time. So a window sees fewer launches than any other stretch of
- * its length. This compares the share of time that the launching thread has for its own work inside
- * windows and overall. It pools many windows, since one window's share goes with what it saw.
+ * its length. This compares the share of a CPU that the launching thread has for its own work
+ * inside windows and overall. It pools many windows, since one window's share goes with what it
+ * saw.
  */
 #ifndef LOCKSTEP_CONTENTION_H
 #define LOCKSTEP_CONTENTION_H
 
 #include <stdint.h>
 
-/* A thread's whole time in the run queue so far. All zeros if it is unknown. */
+/* A thread's whole time on a CPU and in the run queue so far. All zeros if it is unknown. */
 struct queue_reading {
 	uint32_t tid;
-	uint64_t time_ns, queued_ns;
+	uint64_t time_ns, running_ns, queued_ns;
 };
 
 struct contention_sums {
-	double passed_ns, queued_ns; /* fading; the first without the cost of tracing */
+	double passed_ns, running_ns,
+		queued_ns; /* fading; the first two without the cost of tracing */
 };
 
 /* All zeros is a new one. */

@@ -1,21 +1,29 @@
-/* kernel_loop.c - prints the nanoseconds of a system call, and of a switch between two processes.
- */
+/* kernel_loop.c - prints the CPU nanoseconds of a system call, and of a switch by a pipe. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "common/clock.h"
 
-#define CALLS 3000000
-#define ROUND_TRIPS 200000
+#define CALLS 1000000
+#define ROUND_TRIPS 50000
+
+static uint64_t cpu_ns(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+	return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+}
 
 static double time_calls(void)
 {
-	uint64_t start_ns = clock__monotonic_ns();
+	uint64_t start_ns = cpu_ns();
 
 	for (int i = 0; i < CALLS; i++)
 		getppid();
-	return (double)(clock__monotonic_ns() - start_ns) / CALLS;
+	return (double)(cpu_ns() - start_ns) / CALLS;
 }
 
 static double time_switches(void)
@@ -32,12 +40,13 @@ static double time_switches(void)
 			continue;
 		_exit(0);
 	}
-	start_ns = clock__monotonic_ns();
+	start_ns = cpu_ns();
 	for (int i = 0; i < ROUND_TRIPS; i++) {
 		if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1)
 			abort();
 	}
-	return (double)(clock__monotonic_ns() - start_ns) / (2.0 * ROUND_TRIPS);
+	/* The other process pays for the other switch. */
+	return (double)(cpu_ns() - start_ns) / ROUND_TRIPS;
 }
 
 int main(void)
