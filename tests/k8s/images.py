@@ -21,11 +21,13 @@ def buildah(cgroup, *arguments):
 
 def product_options():
     """What a user's build downloads is mounted here, from what `make` has fetched."""
-    (CACHE / "images/ccache").mkdir(exist_ok=True)
     mounts = {
         CACHE / "nvidia": "/root/.cache/lockstep/nvidia",
+        CACHE / "npm": "/root/.cache/lockstep/npm",
         CACHE / "images/ccache": "/root/.cache/ccache",
     }
+    for folder in mounts:
+        folder.mkdir(exist_ok=True)
     arguments = {
         "BASE": f"{BASES}/base",
         "BUILDER": f"{BASES}/builder",

@@ -250,7 +250,7 @@ def test_an_annotation_keeps_a_pod_out(cluster, user, name):
     wait_until(lambda: user.training_job()["end_ns"] > ended_ns + 3 * 10**9, "later windows")
 
     for job in user.jobs():
-        assert re.match("team/(train|other)-", job["name"])
+        assert "private" not in json.dumps(job)
         assert not user.profile(job["name"], missing_ok=True).under("during_the_outage")
 
 
