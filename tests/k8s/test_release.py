@@ -39,6 +39,7 @@ def kafka(cluster, tmp_path_factory):
         "listeners": f"{listeners},CONTROLLER://127.0.0.1:9094",
         "advertised.listeners": listeners,
         "controller.quorum.voters": "1@127.0.0.1:9094",
+        "listener.security.protocol.map": "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
         "sasl.enabled.mechanisms": "PLAIN",
         "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{login} required user_pod="{PASSWORD}";',
         "listener.name.sasl_ssl.ssl.client.auth": "required",
