@@ -280,6 +280,7 @@ spec:
             - --listen=0.0.0.0:7465
             - --metrics-listen=0.0.0.0:7467
             - --tokens=/etc/lockstep/tokens/tokens
+            - "--retain-size=42949672960"
             - "--brokers=kafka:9092"
             - "--topic-prefix=lockstep"
           env:

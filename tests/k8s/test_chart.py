@@ -110,6 +110,12 @@ def test_collectors_on_postgresql_need_no_volume():
     assert wanted <= set(arguments(objects["Deployment"]))
 
 
+@pytest.mark.parametrize(("size", "kept"), [("50Gi", 40 << 30), ("1.5T", 12 * 10**11)])
+def test_the_store_stays_within_its_volume(size, kept):
+    collector = render({"collector": {"persistence": {"size": size}}})["Deployment"]
+    assert f"--retain-size={kept}" in arguments(collector)
+
+
 def test_the_pod_monitor_selects_both_programs():
     assert "PodMonitor" not in render()
     objects = render({"podMonitor": {"enabled": True, "labels": {"release": "prometheus"}}})

@@ -98,11 +98,11 @@ collector:
   replicas: 1
   # Options of lockstep-collector without their dashes, such as {partitions: 32}.
   options: {}
-  # Empty keeps the collector's defaults.
+  # The oldest data is deleted beyond either bound.
   retention:
-    # Such as 14d.
+    # Such as 14d. Empty means no bound.
     time: ""
-    # Such as 40G. Keep it below the size of the volume.
+    # Such as 40G. Empty means four fifths of a volume that the chart makes, and otherwise no bound.
     size: ""
   # PostgreSQL in place of SQLite on the volume.
   database:

@@ -93,6 +93,12 @@ readinessProbe:
   failureThreshold: 6
 {{- end -}}
 
+{{/* The rest of the volume is for SQLite's log, and for replies that are being built. */}}
+{{- define "lockstep.storeShare" -}}
+{{- $units := dict "M" 1e6 "G" 1e9 "T" 1e12 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 -}}
+{{- mulf (regexFind "^[0-9.]+" .) (get $units (regexFind "[A-Za-z]+$" .)) 0.8 | int64 -}}
+{{- end -}}
+
 {{- define "lockstep.tokensSecret" -}}
 {{- .Values.collector.tokens.existingSecret | default (printf "%s-tokens" (include "lockstep.name" .)) -}}
 {{- end -}}

@@ -4,6 +4,8 @@
 {{- $self := list . "collector" }}
 {{- $name := printf "%s-collector" (include "lockstep.name" .) }}
 {{- $hasVolume := and $collector.persistence.enabled (not $database.url) }}
+{{- $makesVolume := and $hasVolume (not $collector.persistence.existingClaim) }}
+{{- $retainSize := $collector.retention.size | default (ternary (include "lockstep.storeShare" $collector.persistence.size) "" $makesVolume) }}
 {{- if and (gt (int $collector.replicas) 1) (not $database.url) }}
 {{- fail "several collectors need PostgreSQL: set collector.database.url, or collector.replicas to 1" }}
 {{- end }}
@@ -51,7 +53,7 @@ spec:
             - --tls-cert=/etc/lockstep/tls/tls.crt
             - --tls-key=/etc/lockstep/tls/tls.key
             {{- end }}
-            {{- range $option, $value := dict "database" $database.url "retain-for" $collector.retention.time "retain-size" $collector.retention.size }}
+            {{- range $option, $value := dict "database" $database.url "retain-for" $collector.retention.time "retain-size" $retainSize }}
             {{- if $value }}
             - {{ printf "--%s=%s" $option (include "lockstep.text" $value) | quote }}
             {{- end }}
@@ -133,7 +135,7 @@ spec:
     {{- include "lockstep.selector" $self | nindent 4 }}
   ports:
     - {name: {{ ternary "http" "https" (empty $collector.tls.secret) }}, port: {{ $collector.service.port }}, targetPort: api}
-{{- if and $hasVolume (not $collector.persistence.existingClaim) }}
+{{- if $makesVolume }}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
