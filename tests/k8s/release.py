@@ -8,7 +8,7 @@ from cluster import is_ready
 from harness import wait_until
 from isolation import unified_cgroup
 from tools import CHART, TEST_VALUES
-from workloads import admit, plain_pod
+from workloads import plain_pod
 
 NAMESPACE = "lockstep"
 
@@ -27,7 +27,7 @@ class Release:
             "agent": {"cgroups": [str(unified_cgroup() / "kubepods")]},
         }
         self.apply(values)
-        wait_until(self.injects, "the admission policy to take effect")
+        self._wait_for_policy(active=True)
 
     def helm(self, *arguments, **options):
         return self.cluster.call("helm", "-n", NAMESPACE, *arguments, **options).stdout
@@ -42,11 +42,18 @@ class Release:
 
     def uninstall(self):
         self.helm("uninstall", "lockstep")
-        wait_until(lambda: not self.injects(), "the admission policy to end")
+        self._wait_for_policy(active=False)
         wait_until(lambda: not self.cluster.items("pods", "-n", NAMESPACE), "its pods to end")
 
-    def injects(self):
-        return "volumes" in admit(self.cluster, plain_pod("sampled"))
+    def _wait_for_policy(self, *, active):
+        """An API server that has just started answers 503 until it has loaded the pod's schema."""
+        command = ["kubectl", "create", "-n", NAMESPACE, "--dry-run=server", "-o=json", "-f-"]
+
+        def settled():
+            done = self.cluster.call(*command, stdin=json.dumps(plain_pod("sampled")), check=False)
+            return not done.returncode and ("volumes" in json.loads(done.stdout)["spec"]) == active
+
+        wait_until(settled, f"the admission policy to {'take effect' if active else 'end'}")
 
     def pods(self, component):
         selector = f"app.kubernetes.io/component={component}"

@@ -1,18 +1,22 @@
-"""The chart from install to upgrade, with a real Kafka behind TLS and SASL, and one running job."""
+"""The chart from install to upgrade, with a real Kafka behind TLS and SASL, and one running job.
+
+The last two tests change the release, so the order matters.
+"""
 
 import json
 import os
 import re
 import shutil
 import time
+import urllib.error
 import urllib.request
-from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from harness import PATIENCE_S, ROOT, Broker, Lab, wait_until
+from harness.postgres import Postgres
 from isolation import NODE, NODE_ADDRESS, STATE
 from release import NAMESPACE, Release
 from train import KERNEL_NS
@@ -85,7 +89,11 @@ def release(cluster, kafka):
             "sasl": {"mechanism": "PLAIN", "secret": "kafka-login"},
         },
         "agent": {"options": {"hz": 199, "window": "1s", "gpu-interval": "1s"}},
-        "collector": {"options": {"answer-timeout": "2m"}, "tolerations": TOLERATIONS},
+        "collector": {
+            # A capture that a finding starts would make the job too busy for the test's own.
+            "options": {"answer-timeout": "2m", "auto-captures": 0},
+            "tolerations": TOLERATIONS,
+        },
     }
     release = Release(cluster, values)
     release.wait_for_pods("agent")
@@ -95,16 +103,32 @@ def release(cluster, kafka):
     shutil.rmtree(NODE_FOLDER)
 
 
+def get(url, token=None):
+    """The body, or None for a 404."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    opener.addheaders = [("Authorization", f"Bearer {token}")] if token else []
+    try:
+        with opener.open(url, timeout=PATIENCE_S) as reply:
+            return reply.read()
+    except urllib.error.HTTPError as error:
+        if error.code != 404:
+            raise
+
+
 class User(Lab):
     """Runs the `lockstep` command against the collector's pod."""
 
-    def connect(self, release):
-        self.address = release.wait_for_pods("collector")[0]["status"]["podIP"]
+    def connect(self, release, pod=None):
+        self.address = (pod or release.wait_for_pods("collector")[0])["status"]["podIP"]
+        self.url = f"http://{self.address}:7465"
         self.token = release.tokens()["capture"]
 
     def cli(self, *arguments, env=None, **options):
-        url = f"http://{self.address}:7465"
-        remote = {"LOCKSTEP_DATA": None, "LOCKSTEP_COLLECTOR": url, "LOCKSTEP_TOKEN": self.token}
+        remote = {
+            "LOCKSTEP_DATA": None,
+            "LOCKSTEP_COLLECTOR": self.url,
+            "LOCKSTEP_TOKEN": self.token,
+        }
         return super().cli(*arguments, env=remote | {"no_proxy": "*"} | (env or {}), **options)
 
     def training_job(self):
@@ -152,9 +176,9 @@ def narrow_capabilities_suffice():
     return version >= (6, 6) and int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) <= 2
 
 
-def assert_profiles_arrive(user, name, *window):
+def assert_profiles_arrive(user, name, since_s=None):
     """From both ranks: Python's frames, the kernel's, and device times under their launches."""
-    since = {"from": window[0]} if window else {}
+    since = {"from": since_s}
     user.wait_for_stacks(name, "_start", "main", "train_step", "prepare_batch", **since)
     user.wait_for_stacks(name, "train_step", "forward", re.compile("gemm"), type="gpu", **since)
     if Path("/proc/sys/kernel/kptr_restrict").read_text().strip() != "2":
@@ -200,10 +224,7 @@ def test_the_service_leads_to_a_collector_that_wants_a_token(cluster, release, u
 def test_the_port_that_the_pod_monitor_names_has_metrics(release, component):
     pod = release.pods(component)[0]
     ports = {port["name"]: port["containerPort"] for port in pod["spec"]["containers"][0]["ports"]}
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    url = f"http://{pod['status']['podIP']}:{ports['metrics']}/metrics"
-    with opener.open(url, timeout=PATIENCE_S) as reply:
-        assert b"# TYPE lockstep_" in reply.read()
+    assert b"# TYPE lockstep_" in get(f"http://{pod['status']['podIP']}:{ports['metrics']}/metrics")
 
 
 def test_the_api_server_takes_the_plain_manifests(cluster):
@@ -227,19 +248,29 @@ def test_both_ranks_have_python_frames_and_device_times(user, name):
     assert_profiles_arrive(user, name)
 
 
-def test_a_capture_by_label_has_both_ranks_and_no_other_pod(cluster, user, name):
+def test_a_capture_by_label_has_both_ranks_and_no_other_pod(cluster, job, user, name):
     labels = {"lockstep.io/inject": "on-demand", "experiment": "green"}
     other = TrainingJob(cluster, "other", ranks=1, labels=labels)
     wait_until(lambda: any(j["name"].startswith("team/other") for j in user.jobs()), "the other")
     target = ["--namespace", "team", "--label", "experiment=blue"]
-    user.cli("capture", *target, "--id", "blue", "--steps", 5, "--wait")
+    user.cli("capture", *target, "--id", "blue", "--until-stopped")
+
+    def is_recording():
+        nodes = json.loads(get(f"{user.url}/api/v1/capture?id=blue", user.token) or "{}").get(
+            "nodes", []
+        )
+        return [node["state"] for node in nodes] == ["recording"]
+
+    wait_until(is_recording, "the capture to begin")
+    job.wait_for_steps(50)
+    user.cli("stop", "blue", "--wait")
     other.finish()
 
-    captured = [job["name"] for job in user.jobs() if job["captures"]]
+    captured = [found["name"] for found in user.jobs() if found["captures"]]
     assert captured == [name]
     kernels = user.trace(name, capture="blue").select(cat="kernel", name="gemm")
-    assert len(Counter(kernel["pid"] for kernel in kernels)) == 2
-    assert all(kernel["dur"] == pytest.approx(KERNEL_NS / 1000, abs=2) for kernel in kernels)
+    assert len({kernel["pid"] for kernel in kernels}) == 2
+    assert all(kernel["dur"] == pytest.approx(KERNEL_NS / 1000, rel=0.01) for kernel in kernels)
 
 
 def test_an_annotation_keeps_a_pod_out(cluster, user, name):
@@ -289,3 +320,29 @@ def test_an_upgrade_harms_no_job_and_loses_nothing_spooled(
     assert first == second and re.fullmatch(r"finished \d+ steps\n", first)
     for pod in release.pods("agent") + release.pods("collector"):
         assert pod["status"]["containerStatuses"][0]["restartCount"] == 0
+
+
+def test_two_collectors_share_postgresql_and_refill_it_from_kafka(cluster, release, user, name):
+    before = user.profile(name).under("train_step").total
+    with closing(Postgres()) as postgres:
+        postgres.folder.chmod(0o755)
+        create_secret(cluster, "database", {"password": "s3cret"})
+        socket = {"name": "socket", "mountPath": str(postgres.folder)}
+        collector = {
+            "replicas": 2,
+            "database": {"url": postgres.database("s3cret"), "secret": "database"},
+            "retention": {"time": "14d", "size": "1G"},
+            "options": {"group": "refill"},
+            "extraVolumes": [{"name": "socket", "hostPath": {"path": socket["mountPath"]}}],
+            "extraVolumeMounts": [socket],
+        }
+        release.apply({"collector": collector})
+
+        def has_it_all():
+            return user.profile(name, missing_ok=True).under("train_step").total >= before
+
+        for pod in release.wait_for_pods("collector", 2):
+            user.connect(release, pod)
+            wait_until(has_it_all, "the job's samples")
+            assert user.training_job()["ranks"] == [0, 1]
+        assert cluster.answers("get", "-n", NAMESPACE, "pvc/lockstep-collector")

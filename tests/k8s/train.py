@@ -2,6 +2,8 @@
 
 outage  each rank runs during_the_outage() once, and confirms with outage-RANK
 stop    all ranks end after the same step
+
+A rank adds a byte to steps-RANK for each step.
 """
 
 import os
@@ -50,8 +52,8 @@ def main():
             during_the_outage()
             (folder / f"outage-{rank}").touch()
         train_step(gpu, world)
-        if step == 1:
-            (folder / f"started-{rank}").touch()
+        with (folder / f"steps-{rank}").open("a") as tally:
+            tally.write(".")
         time.sleep(0.02)
     print(f"finished {step} steps")
 

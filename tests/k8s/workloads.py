@@ -39,7 +39,7 @@ class TrainingJob:
         spec |= {"backoffLimit": 0, "template": template}
         job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
         cluster.create(job, "-n", NAMESPACE)
-        self._wait_for_files("started")
+        self._wait_for_files("steps")
 
     def _pod_spec(self):
         container = {
@@ -77,6 +77,11 @@ class TrainingJob:
         """By rank."""
         pods = self.cluster.items("pods", "-n", NAMESPACE, "-l", f"job-name={self.name}")
         return sorted(pods, key=lambda pod: pod["metadata"]["name"])
+
+    def wait_for_steps(self, count):
+        tally = self.folder / "steps-0"
+        wanted = tally.stat().st_size + count
+        wait_until(lambda: tally.stat().st_size >= wanted, f"{count} more steps of {self.name}")
 
     def work_during_the_outage(self):
         (self.folder / "outage").touch()
