@@ -67,6 +67,8 @@ class Release:
             workload = self.cluster.get(f"{kind}/lockstep-{component}", "-n", NAMESPACE)
             wanted = workload["spec"]["template"]["spec"]["containers"][0]
             pods = self.pods(component)
+            states = [s for pod in pods for s in pod["status"].get("containerStatuses", [])]
+            assert not any(state["restartCount"] for state in states), f"the {component} has ended"
             current = [
                 pod
                 for pod in pods

@@ -38,12 +38,13 @@ def kafka(cluster, tmp_path_factory):
     keystore = folder / "keystore.pem"
     keystore.write_text(cluster.serving.key.read_text() + cluster.serving.certificate.read_text())
     listeners = f"SASL_SSL://{NODE_ADDRESS}:9093,PLAINTEXT://127.0.0.1:9092"
+    protocols = "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT"
     login = "org.apache.kafka.common.security.plain.PlainLoginModule"
     settings = {
         "listeners": f"{listeners},CONTROLLER://127.0.0.1:9094",
         "advertised.listeners": listeners,
         "controller.quorum.voters": "1@127.0.0.1:9094",
-        "listener.security.protocol.map": "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
+        "listener.security.protocol.map": protocols,
         "sasl.enabled.mechanisms": "PLAIN",
         "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{login} required user_pod="{PASSWORD}";',
         "listener.name.sasl_ssl.ssl.client.auth": "required",
