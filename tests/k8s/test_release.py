@@ -91,8 +91,9 @@ def release(cluster, kafka):
         },
         "agent": {"options": {"hz": 199, "window": "1s", "gpu-interval": "1s"}},
         "collector": {
+            "options": {"answer-timeout": "2m"},
             # A capture that a finding starts would make the job too busy for the test's own.
-            "options": {"answer-timeout": "2m", "auto-captures": 0},
+            "extraEnv": [{"name": "LOCKSTEP_COLLECTOR_AUTO_CAPTURES", "value": "0"}],
             "tolerations": TOLERATIONS,
         },
     }
