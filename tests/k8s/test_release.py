@@ -331,7 +331,6 @@ def test_two_collectors_share_postgresql_and_refill_it_from_kafka(cluster, relea
         create_secret(cluster, "database", {"password": "s3cret"})
         socket = {"name": "socket", "mountPath": str(postgres.folder)}
         collector = {
-            "replicas": 2,
             "database": {"url": postgres.database("s3cret"), "secret": "database"},
             "retention": {"time": "14d", "size": "1G"},
             "options": {"group": "refill"},
@@ -339,6 +338,8 @@ def test_two_collectors_share_postgresql_and_refill_it_from_kafka(cluster, relea
             "extraVolumeMounts": [socket],
         }
         release.apply({"collector": collector})
+        release.wait_for_pods("collector")
+        release.apply({"collector": {"replicas": 2}})
 
         def has_it_all():
             return user.profile(name, missing_ok=True).under("train_step").total >= before
