@@ -172,7 +172,7 @@ static struct noise noise_of(const struct series *series, size_t first_slot)
 {
 	const struct span *span = series->span;
 	double z = sqrt(2 * log((double)span->rank_count)) + CERTAIN_MARGIN;
-	double slots = (double)(span->slot_count - first_slot), steps = 0, freedom, modelled;
+	double slots = (double)(span->slot_count - first_slot), steps = 0, freedom = 1, modelled;
 	double measured =
 		span->min_slots > 1 ? measured_variance(series, first_slot, &freedom) : NAN;
 	double deviation = isnan(measured) ? UNMEASURED_STEP_DEVIATION : STEP_DEVIATION;

@@ -181,7 +181,7 @@ static bool describe_column(struct span *span, size_t column, struct slot *slot)
 		struct cell *cell = cell_at(span, rank, column);
 
 		cell->usable &= fabs(covered_ns(cell) / slot->covered_ns - 1) <= COVERAGE_TOLERANCE;
-		if (!cell->usable)
+		if (!cell->usable || !cell->windows)
 			continue;
 		usable++;
 		slot->start_ns = MIN(slot->start_ns, cell->windows[0].start_ns);

@@ -274,10 +274,12 @@ void model_agents__device(struct model_agents *agents, int rank, int layers, dou
 
 		if (!is_traced(agents, at_s, at_s + layer_s))
 			continue;
-		for (size_t i = 0; i < ARRAY_SIZE(layer); at_s += layer[i++].share * layer_s)
+		for (size_t i = 0; i < ARRAY_SIZE(layer); i++) {
 			if (is_traced(agents, at_s, at_s))
 				add_kernel(agents, tally_at(agents, rank, at_s), layer[i].name,
 					   layer[i].share * layer_s);
+			at_s += layer[i].share * layer_s;
+		}
 	}
 }
 
@@ -438,7 +440,8 @@ static uint32_t detail_of(struct letter *letter, const struct model_call *call)
 	struct collective_detail detail = { .rank = -1, .peer = -1, .size = (uint32_t)call->size };
 	char text[COLLECTIVE_DETAIL_BYTES];
 
-	strcpy(detail.backend, letter->agents->fleet.gpu ? "nccl" : "gloo");
+	snprintf(detail.backend, sizeof(detail.backend), "%s",
+		 letter->agents->fleet.gpu ? "nccl" : "gloo");
 	snprintf(detail.communicator, sizeof(detail.communicator), "%d-%d", call->lane,
 		 call->communicator);
 	collective_detail__write(&detail, text);
