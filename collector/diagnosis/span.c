@@ -208,20 +208,23 @@ static void choose_slots(struct span *span, bool final)
 	double least_ns = MIN_STEADY_SHARE * (double)history__slot_ns(span->history);
 	struct slot slots[GRID_SLOTS];
 	double most_collectives = 0;
-	bool active[GRID_SLOTS], is_short;
-	size_t whole = 0, left = 0;
+	bool active[GRID_SLOTS], whole[GRID_SLOTS], is_short;
+	size_t whole_count = 0, left = 0;
 
 	for (size_t column = 0; column < GRID_SLOTS; column++) {
 		active[column] = describe_column(span, column, &slots[column]);
-		whole += active[column] && slots[column].steady_ns >= least_ns;
 		most_collectives = fmax(most_collectives, slots[column].collectives);
 	}
-	is_short = final && !span->history->outgrown && whole <= MIN_SLOTS;
+	for (size_t column = 0; column < GRID_SLOTS; column++) {
+		whole[column] = active[column] && slots[column].steady_ns >= least_ns &&
+				(span->history->step_ns <= 0 ||
+				 !is_interrupted(&slots[column], most_collectives));
+		whole_count += whole[column];
+	}
+	is_short = final && !span->history->outgrown && whole_count <= MIN_SLOTS;
 	span->min_slots = is_short ? 1 : MIN_SLOTS;
 	for (size_t column = 0; column < GRID_SLOTS; column++) {
-		active[column] &= is_short || (slots[column].steady_ns >= least_ns &&
-					       (span->history->step_ns <= 0 ||
-						!is_interrupted(&slots[column], most_collectives)));
+		active[column] &= is_short || whole[column];
 		left += active[column];
 	}
 	for (size_t column = 0; column < GRID_SLOTS; column++) {
