@@ -52,8 +52,10 @@ static int add_window(const Wire__Batch *batch, void *context)
 
 int report__load_windows(struct report *report, struct store *store)
 {
+	struct store_selection work = report->selection;
 	int err = digest__each(store, &report->selection, add_row, report);
 
-	err = err ?: store__each_sum(store, &report->selection, add_window, report);
+	work.without_waits = true;
+	err = err ?: store__each_sum(store, &work, add_window, report);
 	return err ?: report__finish(report);
 }

@@ -12,6 +12,8 @@
 #define DEFAULT_RANGE_NS (3600 * NS_PER_S)
 /* The diagnosis needs some windows around a capture. */
 #define CAPTURE_MARGIN_NS (60 * NS_PER_S)
+/* Unless it is given --from, it reads about this much, which takes a few seconds. */
+#define DEFAULT_BYTES (100 << 20)
 #define MOST_GAP_NOTES 5
 #define EXACT_DIGITS 15
 
@@ -67,7 +69,7 @@ static int choose(struct api_call *call, const struct report_query *query,
 		out->capture = capture->id;
 	else if (!query->from_ns && end_ns > job->start_ns + DEFAULT_RANGE_NS)
 		out->from_ns = end_ns - DEFAULT_RANGE_NS;
-	return 0;
+	return out->capture || query->from_ns ? 0 : store__narrow(call->store, out, DEFAULT_BYTES);
 }
 
 static bool has_like(const json_t *findings, const json_t *finding)
@@ -133,7 +135,13 @@ static int gather_findings(struct api_call *call, const struct report_query *que
 		stored.from_ns = range.from_ns;
 		stored.to_ns = range.to_ns;
 	}
+	/* A large job's windows may have been cut short, but its stored findings cost nothing. */
+	if (!report->selection.capture && !query->from_ns)
+		stored.from_ns =
+			MIN(stored.from_ns, report->end_ns - MIN(report->end_ns, DEFAULT_RANGE_NS));
 	err = ledger__list(call->store, &stored, findings);
+	if (!err && report->selection.capture)
+		err = store__narrow(call->store, &range, DEFAULT_BYTES);
 	if (!err && report->source != SOURCE_IMPORT)
 		err = diagnosis__review(call->store, &range, clock__unix_ns(), &review);
 	err = err ?: merge(*findings, &review) ?: merge(*findings, &report->diagnosis);
@@ -154,7 +162,7 @@ static void add_notes(struct report *report, const struct report_query *query,
 			     capture->nodes - capture->complete_nodes, capture->nodes);
 	if (selection->from_ns && !query->from_ns)
 		report__note(report,
-			     "this is one hour of the job; --from and --to choose another time");
+			     "this is only a part of the job; --from and --to choose another time");
 	if (!capture && report->kernels.values.count)
 		report__note(report, "overlap, the causes of idle time and launch delay need a "
 				     "timeline, which 'lockstep capture' records");

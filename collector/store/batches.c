@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "common/log.h"
+#include "common/macros.h"
 #include "common/message.h"
 
 int batches__visit_data(struct sql_row *row, void *context)
@@ -65,4 +66,35 @@ int store__each_batch(struct store *store, const struct store_selection *selecti
 		" AND capture IS NULL AND (end_ns > ?2 OR start_ns >= ?2) AND start_ns < ?3"
 		" ORDER BY start_ns",
 		"tuu", selection->job, selection->from_ns, selection->to_ns ?: UINT64_MAX);
+}
+
+struct narrowing {
+	uint64_t bytes_left, start_ns;
+};
+
+/* Ends with 1 at a message that belongs wholly before those that are enough. */
+static int count_back(struct sql_row *row, void *context)
+{
+	struct narrowing *n = context;
+
+	if (!n->bytes_left)
+		return sql__unsigned(row, 1) <= n->start_ns;
+	n->start_ns = sql__unsigned(row, 0);
+	n->bytes_left -= MIN(n->bytes_left, sql__unsigned(row, 2));
+	return 0;
+}
+
+int store__narrow(struct store *store, struct store_selection *selection, uint64_t bytes)
+{
+	struct narrowing n = { bytes, 0 };
+	int result = sql__each(
+		store, count_back, &n,
+		"SELECT start_ns, end_ns, length(data) FROM batches"
+		" WHERE job = (SELECT id FROM jobs WHERE name = ?) AND capture IS NULL"
+		" AND end_ns > ? AND start_ns < ? ORDER BY start_ns DESC",
+		"tuu", selection->job, selection->from_ns, selection->to_ns ?: UINT64_MAX);
+
+	if (result > 0)
+		selection->from_ns = n.start_ns;
+	return MIN(result, 0);
 }

@@ -84,6 +84,9 @@ int store__each_batch(struct store *store, const struct store_selection *selecti
 int store__each_sum(struct store *store, const struct store_selection *selection,
 		    store_visitor visit, void *context);
 
+/* Moves from_ns up to the latest whole windows that have `bytes` together, if there are more. */
+int store__narrow(struct store *store, struct store_selection *selection, uint64_t bytes);
+
 struct store_rank {
 	int32_t rank;
 	char *node;

@@ -177,11 +177,8 @@ def flame_graph(lab):
 
 
 def large_report(lab):
-    """A job of 8,192 ranks that has run for two minutes."""
-    fill(lab, 120, nodes=1024, job_nodes=1024)
-    collector = lab.collector(roll_up_after="12h")
-    await_summaries(lab, "--hasten")
-    collector.stop()
+    """A job of 8,192 ranks that has run for a minute. The report chooses its own range."""
+    fill(lab, 60, nodes=1024, job_nodes=1024)
     times = [time_command(lab, "report", "job0", "--json") for _ in range(3)]
     show("The report on 8,192 ranks", [clock for clock, _ in times], "s", 10)
     show("The same, in CPU time", [cpu for _, cpu in times], "s", 10)

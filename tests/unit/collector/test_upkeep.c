@@ -156,6 +156,18 @@ static void summaries_give_the_same_sums_over_any_range(UNUSED void **state)
 			sum(AT(from) + from % 2, AT(to) - to % 2);
 }
 
+static void a_range_narrows_to_whole_windows(UNUSED void **state)
+{
+	struct store_selection selection = { .job = "job" };
+
+	add_range("a", 0, 3);
+	add_range("b", 0, 3);
+	assert_int_equal(store__narrow(store, &selection, UINT32_MAX), 0);
+	assert_int_equal(selection.from_ns, 0);
+	assert_int_equal(store__narrow(store, &selection, 1), 0);
+	assert_int_equal(sum(selection.from_ns, 0).messages, 2);
+}
+
 static void a_late_window_counts_at_once_whatever_was_done_to_its_slot(UNUSED void **state)
 {
 	const uint64_t all = PER_SLOT * (PER_SLOT + 1) / 2;
@@ -240,8 +252,8 @@ static void an_import_ages_from_when_it_came(UNUSED void **state)
 	assert_int_equal(job.imported_ns, imported_ns);
 	store_job__clear(&job);
 	retain((struct retention){ .age_ns = HOUR_NS }, imported_ns + HOUR_NS);
-assert_int_equal(store__job(store, "job", &job), -ENOENT);
-add_capture("job", "import", 0);
+	assert_int_equal(store__job(store, "job", &job), -ENOENT);
+	add_capture("job", "import", 0);
 }
 
 static void a_size_limit_takes_the_oldest_and_no_more(UNUSED void **state)
@@ -355,6 +367,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(summaries_give_the_same_sums_over_any_range),
+		TEST(a_range_narrows_to_whole_windows),
 		TEST(a_late_window_counts_at_once_whatever_was_done_to_its_slot),
 		TEST(a_roll_up_keeps_the_totals_and_says_where_it_ends),
 		TEST(old_data_goes_and_a_replay_does_not_bring_it_back),
