@@ -7,7 +7,7 @@ from harness.faults import FAVOURED, set_niceness
 
 # The ranks get no library, so they mark no steps: lockstep has only what it sees from outside.
 LAUNCHER = """
-unset LOCKSTEP_LIBRARY
+unset LOCKSTEP_LIBRARY CUDA_INJECTION64_PATH
 export WORLD_SIZE=2 OMP_NUM_THREADS=1 GLOO_SOCKET_IFNAME=lo
 RANK=0 "$@" & RANK=1 "$@" && wait $!
 """
@@ -33,6 +33,7 @@ def test_the_report_names_the_slow_rank_and_function_of_a_real_ddp_job(lab):
 
     report = json.loads(lab.cli("report", "ddp", "--json").stdout)
     assert report["verdict"]["state"] == "findings", report["verdict"]
+    assert report["steps"]["count"] < 40, "the steps were marked, not inferred"
     [found] = [finding for finding in report["findings"] if finding["ranks"]]
     assert (found["kind"], found["cause"], found["ranks"]) == ("straggler", "python_function", [1])
     assert (found["where"]["function"], found["where"]["file"]) == ("count_words", str(script))
