@@ -78,6 +78,8 @@ def test_a_capture_asked_of_one_collector_is_served_by_the_other(cluster):
     first, second = cluster.collectors
     request = ["--job", "one", "--id", "both", "--duration", "200ms", "--wait-for-target", "60s"]
     cluster.cli(first, "capture", *request, "--wait")
+    # Until it is closed, a window that overtakes another makes it read as open for a moment.
+    wait_until(lambda: cluster.query("SELECT closed FROM captures") == [(1,)], "its closing")
     outcome = json.loads(second.get("/api/v1/capture", id="both"))
     assert (outcome["state"], [node["node"] for node in outcome["nodes"]]) == ("done", NODES)
     traces = [c.get("/api/v1/trace", job="one", capture="both") for c in cluster.collectors]
