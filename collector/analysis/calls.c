@@ -46,7 +46,7 @@ const struct call *call_tree__add(struct call_tree *tree, const struct call *par
 
 	end = mempcpy(key, name, name_bytes);
 	*end++ = '\0';
-	end = mempcpy(end, file ?: "", strnlen(file ?: "", CALL_MAX_NAME_BYTES - 1));
+	end = mempcpy(end, file ?: "", file ? strnlen(file, CALL_MAX_NAME_BYTES - 1) : 0);
 	*end++ = '\0';
 	end = mempcpy(end, &line, sizeof(line));
 	site = table__get(&tree->sites, key, (size_t)(end - key));

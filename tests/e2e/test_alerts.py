@@ -157,17 +157,20 @@ def test_a_bad_receiver_holds_nothing_up_and_is_not_followed(lab, dead_rank, rec
     assert all("&lt;!here&gt; &amp; " in body["text"] for _, _, body in moved.posts)
 
 
-def test_collectors_that_share_a_store_make_one_finding(lab, dead_rank, receiver):
-    with closing(Postgres()) as postgres:
-        options = {"env": DIAGNOSING, "database": postgres.database(), "webhook": receiver.url}
-        other = lab.collector(data=lab.dir / "other", **options, **QUICK)
-        ingesting = lab.collector(**options, **QUICK)
-        found = wait_for_finding(other, dead_rank.name, kind="dead_rank")
-        wait_until(lambda: receiver.events(found), "the alert")
-        ingesting.stop()
-        deaths = [one["id"] for one in findings(other) if one["kind"] == "dead_rank"]
-        other.stop()
-    assert deaths == [found["id"]]
+@pytest.fixture
+def postgres():
+    with closing(Postgres()) as server:
+        yield server
+
+
+def test_collectors_that_share_a_store_make_one_finding(postgres, lab, dead_rank, receiver):
+    options = {"env": DIAGNOSING, "database": postgres.database(), "webhook": receiver.url}
+    ingesting = lab.collector(**options, **QUICK)
+    other = lab.collector(data=lab.dir / "other", **options, **QUICK)
+    found = wait_for_finding(other, dead_rank.name, kind="dead_rank")
+    wait_until(lambda: receiver.events(found), "the alert")
+    ingesting.stop()
+    assert [one["id"] for one in findings(other) if one["kind"] == "dead_rank"] == [found["id"]]
 
 
 @pytest.mark.parametrize("url", ["s3cr3t", "file:///s3cr3t", "http://127.0.0.1:1/s3cr3t x"])
