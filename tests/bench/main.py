@@ -15,6 +15,7 @@ import finding_delays
 import fleet_costs
 import gpu_costs
 import import_costs
+import page_costs
 import pytest
 import trace_costs
 
@@ -38,6 +39,7 @@ BENCHMARKS = {
         gpu_costs.kernel_shares,
         import_costs.against_hta,
         import_costs.large_import,
+        page_costs.flame_graph,
         trace_costs.export,
     )
 }

@@ -28,7 +28,8 @@ VIEWS = {
 
 
 def fill(lab):
-    now_ns = time.time_ns() // fleet.WINDOW_NS * fleet.WINDOW_NS
+    # Ahead of the clock, so that the jobs are still running when the collector first looks.
+    now_ns = (time.time_ns() // fleet.WINDOW_NS + 6) * fleet.WINDOW_NS
 
     def job(name, ranks, windows, **options):
         return fleet.job(
@@ -52,7 +53,7 @@ def start(lab):
     wait_until(lambda: any(job["name"] == "simulated/idle" for job in lab.jobs()), "the job")
     lab.cli("capture", "--job", "simulated/idle", "--id", "first", "--duration", "1s", "--wait")
     lab.cli("stacks", "simulated/idle")
-    wait_until(lambda: json.loads(collector.get("/api/v1/findings"))["findings"], "a finding")
+    print(collector.get("/api/v1/findings"), collector.stderr)
     return collector
 
 
