@@ -11,9 +11,10 @@ from harness.web import start_ui
 STACKS, DEPTH, RUNS = 100_000, 30, 7
 # Resolves after the first paint that has frames, with the times since the navigation began.
 DRAWN = """() => new Promise(function look(resolve) {
-    const painted = () => resolve([performance.now(),
-        performance.getEntriesByType("resource").find((e) => e.name.includes("/flame?")).responseEnd]);
-    requestAnimationFrame(() => document.querySelector("g.frame") ? setTimeout(painted) : look(resolve));
+    const reply = () => performance.getEntries().find((entry) => entry.name.includes("v1/flame"));
+    const painted = () => resolve([performance.now(), reply().responseEnd]);
+    const drawn = () => document.querySelector("g.frame");
+    requestAnimationFrame(() => drawn() ? setTimeout(painted) : look(resolve));
 })"""
 
 

@@ -196,6 +196,8 @@ def test_every_download_arrives(page, site):
     expect(page.get_by_role("application", name="Timeline")).to_be_visible()
     files = {}
     for item in page.locator(".menu button").all():
+        if len(files) == 6:
+            page.reload()  # Chromium drops a page's eleventh download within a second
         page.get_by_text("Download", exact=True).click()
         with page.expect_download() as download:
             item.click()
@@ -322,7 +324,8 @@ def test_another_site_cannot_start_a_capture(page, lab):
     )
     page.goto(f"{other.url}/attack")
     page.evaluate(
-        """(url) => Promise.allSettled([{mode: "no-cors"}, {headers: {"Content-Type": "application/json"}}]
+        """(url) => Promise.allSettled(
+            [{mode: "no-cors"}, {headers: {"Content-Type": "application/json"}}]
             .map((how) => fetch(url, {method: "POST", body: '{"job": "x"}', ...how})))""",
         f"{target.url}/api/v1/captures",
     )

@@ -54,6 +54,8 @@ static void add_total(struct batch *batch, const json_t *item)
 
 	total->name = string(batch, item, "name");
 	total->action = string(batch, item, "action");
+	total->detail = string(batch, item, "detail");
+	total->bytes = number(item, "bytes");
 	total->seen_ns = number(item, "seen_ns");
 	total->weight = json_number_value(json_object_get(item, "weight"));
 	total->duration_ns = json_number_value(json_object_get(item, "duration_ns"));
@@ -96,6 +98,7 @@ static struct batch *build(const json_t *description)
 		.agent_run = number(description, "agent_run"),
 		.sequence = number(description, "sequence"),
 		.start_ns = number(description, "start_ns"),
+		.end_ns = number(description, "end_ns"),
 		.capture = text(description, "capture"),
 		.chunk = number(description, "chunk"),
 		.last = flag(description, "last"),

@@ -53,7 +53,7 @@ def start(lab):
     wait_until(lambda: any(job["name"] == "simulated/idle" for job in lab.jobs()), "the job")
     lab.cli("capture", "--job", "simulated/idle", "--id", "first", "--duration", "1s", "--wait")
     lab.cli("stacks", "simulated/idle")
-    print(collector.get("/api/v1/findings"), collector.stderr)
+    wait_until(lambda: json.loads(collector.get("/api/v1/findings"))["findings"], "a finding")
     return collector
 
 

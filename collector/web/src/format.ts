@@ -11,7 +11,9 @@ export const count = (value: Maybe) => value?.toLocaleString("en", WHOLE) ?? UNK
 export const amount = (value: Maybe) => (value == null ? UNKNOWN : digits(value));
 export const plural = (value: number, noun: string) =>
   `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
-export const sentence = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
+/** A direction mark in a name would reverse the rest of the sentence. */
+export const sentence = (text: string) =>
+  (text.charAt(0).toUpperCase() + text.slice(1)).replace(/\p{Bidi_Control}/gu, "\ufffd");
 
 function scaled(value: Maybe, units: [number, string][]): string {
   if (value == null) return UNKNOWN;

@@ -1,5 +1,6 @@
 """Simulated training jobs, as the messages that their agents would have sent."""
 
+import json
 import random
 
 from .batches import MS, START_NS, batch, event, total
@@ -56,6 +57,10 @@ def rank_window(rank, ranks, step_ns, delay_ns, culprit, idle, noise):
         spent("sample", f"{PREPARE};at::native::copy_;memcpy", step_ns * (idle + 0.02)),
         spent("copy", PREPARE, step_ns * 0.02, name="Memcpy HtoD (Pinned -> Device)"),
     ]
+    group = {"backend": "nccl", "communicator": "world", "size": ranks, "rank": rank}
+    calls = {"name": "AllReduce", "detail": json.dumps(group), "bytes": round(steps) << 30}
+    calls |= {"duration_ns": steps * waited_ns, "seen_ns": round(steps * waited_ns)} | who
+    items += [total(kind, "", round(steps), **calls) for kind in ("collective", "transfer")]
     for name, (line, operator, share) in KERNELS.items():
         items += [
             spent("sample", f"{line};{operator};cuLaunchKernel", busy_ns * share * 0.6),
@@ -105,4 +110,5 @@ def capture(name, capture_id, ranks=4, steps=3, *, layers=4, straggler=None, sta
                 items.append(event("launch", at - 20_000, 8000, line, name="cuLaunchKernel", **ids))
                 items.append(event("kernel", at, ns, line, name=kernel, **ids))
                 at += ns
-    return [batch(name, items, node="gpu-00", capture=capture_id, start_ns=start_ns)]
+    times = {"start_ns": start_ns, "end_ns": start_ns + steps * 100 * MS}
+    return [batch(name, items, node="gpu-00", capture=capture_id, **times)]

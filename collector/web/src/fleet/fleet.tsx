@@ -30,7 +30,10 @@ function figuresOf({ ranks, steps, findings, coverage }: Schemas["Report"]): Par
   };
 }
 
-/** Imports have no always-on data. Their reports take a while, so their figures come later. */
+/**
+ * Imports have no always-on data. Their reports take a while, so their figures come later. They
+ * keep their places, lest a row move under the pointer.
+ */
 function useImportFigures(jobs: Job[]): Job[] {
   const [figures, setFigures] = useState(new Map<string, Partial<Job>>());
   const next = jobs
@@ -46,8 +49,7 @@ function useImportFigures(jobs: Job[]): Job[] {
       )
       .then((found) => setFigures((known) => new Map(known).set(next, found)));
   }, [next]);
-  const all = jobs.map((job) => ({ ...job, ...figures.get(job.name) }));
-  return all.sort((a, b) => +b.running - +a.running || (b.wasted_gpus ?? 0) - (a.wasted_gpus ?? 0));
+  return jobs.map((job) => ({ ...job, ...figures.get(job.name) }));
 }
 
 function Findings({ job }: { job: Job }) {
@@ -138,6 +140,7 @@ function Jobs({
 }) {
   const jobs = useImportFigures(fleet.jobs);
   const active = jobs.filter((job) => job.running);
+  const lossy = jobs.filter((job) => job.losses);
   const shown = jobs.filter((job) => matches(job.name, search));
   const mostWasted = jobs.reduce((most, job) => Math.max(most, job.wasted_gpus ?? 0), 0);
   if (!jobs.length)
@@ -168,7 +171,7 @@ function Jobs({
         <Table name="jobs" rows={shown} columns={columns(fleet.time_ns, mostWasted)} first={50} />
         {!shown.length && <Empty title="No job has that name">Clear the filter to see all.</Empty>}
       </Card>
-      <Coverage losses={notes}>
+      <Coverage losses={[...notes, ...lossy.map((job) => `Job ${job.name} lost data; its page says what`)]}>
         Each job's last {duration(fleet.period_ns)}, or all of an import. {UNKNOWN} means not
         measured; open the job for more.
       </Coverage>

@@ -50,7 +50,6 @@ function Jobs({ node }: { node: Node }) {
 const columns: Column<Node>[] = [
   {
     title: "Node",
-    kind: "wide",
     order: (node) => node.node,
     cell: (node) => (
       <b>

@@ -5,6 +5,7 @@ import { href, period, type Query } from "../route";
 
 type Finding = Schemas["Finding"];
 
+const SLACK_NS = 1e9;
 const KINDS: Record<string, string> = { gpu_idle: "GPU idle" };
 /** The profile in which each cause shows. The flame graph tries both CPU types for the others. */
 const TYPES: Record<string, string> = {
@@ -21,6 +22,13 @@ export function findingTitle({ kind, ranks }: Finding): string {
     : title;
 }
 
+/** A capture's report also has the findings of the always-on data around it. */
+function dataOf({ start_ns, end_ns }: Finding, report: Schemas["Report"], selected: Query): Query {
+  const inCapture = report.capture && start_ns >= report.start_ns - SLACK_NS && end_ns <= report.end_ns + SLACK_NS;
+  const keep = snapshot() || inCapture || report.source === "import" || end_ns <= start_ns;
+  return keep ? selected : { ...selected, ...period(start_ns, end_ns) };
+}
+
 function Actions({ finding, selected }: { finding: Finding; selected: Query }) {
   const { where, ranks, kind, cause, capture, dump } = finding;
   const { job } = selected;
@@ -28,15 +36,14 @@ function Actions({ finding, selected }: { finding: Finding; selected: Query }) {
   const target = (cause === "slow_gpu" ? null : where?.function) ?? where?.kernel;
   const flame = href("flame", {
     ...selected,
-    ...(selected.capture || finding.end_ns <= finding.start_ns
-      ? {}
-      : period(finding.start_ns, finding.end_ns)),
     type: TYPES[cause] ?? (target && target === where?.kernel ? "gpu" : target && "auto"),
     rank: culprit,
     vs: culprit === undefined ? null : "peers",
     python: Boolean(where?.function),
     search: target,
   });
+  // A timeline opens on the first ranks, which in a large job would not include the culprit.
+  const beside = culprit !== undefined && culprit > 7 && `0-6,${culprit}`;
   const compare =
     culprit === undefined ? "Open the flame graph" : `Compare rank ${culprit} with its peers`;
   return (
@@ -45,7 +52,7 @@ function Actions({ finding, selected }: { finding: Finding; selected: Query }) {
         {target ? `Show the ${target === where?.kernel ? "kernel" : "function"}` : compare}
       </a>
       {!snapshot() && capture && (
-        <a class="button" href={href("timeline", { job, capture })}>
+        <a class="button" href={href("timeline", { job, capture, ranks: beside })}>
           Open its capture
         </a>
       )}
@@ -84,12 +91,12 @@ export function Findings({ report, selected }: { report: Schemas["Report"]; sele
               {span(finding.start_ns, finding.end_ns)}
               {finding.closed && ` · ${finding.closed.replaceAll("_", " ")}`}
             </span>
-            <Actions finding={finding} selected={selected} />
+            <Actions finding={finding} selected={dataOf(finding, report, selected)} />
           </div>
-          <p class="summary">{finding.summary}</p>
+          <p class="summary">{sentence(finding.summary)}</p>
           <ul class="muted">
             {finding.evidence.map((text) => (
-              <li>{text}</li>
+              <li>{sentence(text)}</li>
             ))}
           </ul>
         </article>

@@ -7,7 +7,7 @@ import { Findings } from "./findings";
 import { type JobProps, selection } from "./frame";
 import { HeatMapCard } from "./heat_map";
 import { RankSplit } from "./rank_split";
-import { StepChart, stepsByNumber, stepsByTime } from "./step_chart";
+import { StepChart, StepLegend, stepsByNumber, stepsByTime } from "./step_chart";
 import { Collectives, Kernels } from "./tables";
 
 const TABLE_ROWS = 200;
@@ -16,7 +16,7 @@ function Steps({ steps, query }: { steps: ReturnType<typeof stepsByTime>; query:
   const hint = steps.byTime && !snapshot() ? "Drag to select a time range" : "";
   const reset = query.to && <a href={changed({ from: null, to: null })}>Reset the range</a>;
   return (
-    <Card title="Step time" hint={hint} tools={reset}>
+    <Card title="Step time" hint={hint} tools={<>{reset}<StepLegend /></>}>
       {steps.data[2].some((value) => value != null) ? (
         <StepChart steps={steps} />
       ) : (

@@ -91,6 +91,14 @@ function options(
   };
 }
 
+export const StepLegend = () => (<Legend
+        items={[
+          ["Median rank", "var(--blue)"],
+          ["Fastest to slowest rank", "color-mix(in srgb, var(--blue) 20%, transparent)"],
+        ]}
+      />
+);
+
 export function StepChart({ steps }: { steps: Steps }) {
   const box = useRef<HTMLDivElement>(null);
   const width = useWidth(box);
@@ -112,13 +120,7 @@ export function StepChart({ steps }: { steps: Steps }) {
   return (
     <>
       <div ref={box} class="chart" role="img" aria-label="Step time, as a chart" />
-      <Legend
-        items={[
-          ["Median rank", "var(--blue)"],
-          ["Fastest to slowest rank", "color-mix(in srgb, var(--blue) 20%, transparent)"],
-        ]}
-      />
-      {hover && x != null && (
+            {hover && x != null && (
         <Tooltip at={hover}>
           <b>{duration(median)}</b>
           <span>

@@ -1,14 +1,19 @@
 // Controls whose state is a parameter of the address.
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { amend, change, changed, type Query } from "../route";
 
+/** The address lags behind the keys, so it sets the text only while nobody types. */
 export function Search({ value = "", label }: { value?: string; label: string }) {
+  const field = useRef<HTMLInputElement>(null);
+  useLayoutEffect(() => {
+    if (document.activeElement !== field.current) field.current!.value = value;
+  });
   return (
     <input
+      ref={field}
       type="search"
       aria-label={label}
       placeholder={`${label}  ( / )`}
-      value={value}
       onInput={(event) => amend({ search: event.currentTarget.value })}
     />
   );
