@@ -170,10 +170,38 @@ static void test_limits(UNUSED void **state)
 	}
 }
 
+static void assert_json(char *body)
+{
+	json_t *json = json_loads(body, 0, NULL);
+
+	assert_true(json_is_object(json));
+	json_decref(json);
+	free(body);
+}
+
+static void test_every_view_is_json(UNUSED void **state)
+{
+	static const char *const limits[] = { "1", "4", "1000" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
+		for (const char *const *type = profile_type_names; *type; type++)
+			assert_json(get("/api/v1/flame", NULL,
+					PARAMETERS({ "type", *type }, { "max-nodes", limits[i] },
+						   { "vs-capture", "c" })));
+		assert_json(get("/api/v1/timeline", NULL,
+				PARAMETERS({ "host", "true" }, { "max-slices", limits[i] })));
+	}
+	assert_json(get("/api/v1/series", NULL, PARAMETERS({ "rows", "1" })));
+	assert_json(get("/api/v1/series", NULL, PARAMETERS({ "last-rank", "0" })));
+	assert_json(get("/api/v1/fleet", NULL, NULL));
+	free(get("/api/v1/report/html", NULL, PARAMETERS({ "always-on", "true" })));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_every_profile_is_written),
+		cmocka_unit_test(test_every_view_is_json),
 		cmocka_unit_test(test_a_trace_is_json_with_what_the_hook_added),
 		cmocka_unit_test(test_a_thread_dump_has_every_thread),
 		cmocka_unit_test(test_limits),

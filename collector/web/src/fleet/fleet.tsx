@@ -171,7 +171,9 @@ function Jobs({
         <Table name="jobs" rows={shown} columns={columns(fleet.time_ns, mostWasted)} first={50} />
         {!shown.length && <Empty title="No job has that name">Clear the filter to see all.</Empty>}
       </Card>
-      <Coverage losses={[...notes, ...lossy.map((job) => `Job ${job.name} lost data; its page says what`)]}>
+      <Coverage
+        losses={[...notes, ...lossy.map((job) => `Job ${job.name} lost data; its page says what`)]}
+      >
         Each job's last {duration(fleet.period_ns)}, or all of an import. {UNKNOWN} means not
         measured; open the job for more.
       </Coverage>

@@ -24,7 +24,8 @@ export function findingTitle({ kind, ranks }: Finding): string {
 
 /** A capture's report also has the findings of the always-on data around it. */
 function dataOf({ start_ns, end_ns }: Finding, report: Schemas["Report"], selected: Query): Query {
-  const inCapture = report.capture && start_ns >= report.start_ns - SLACK_NS && end_ns <= report.end_ns + SLACK_NS;
+  const inCapture =
+    report.capture && start_ns >= report.start_ns - SLACK_NS && end_ns <= report.end_ns + SLACK_NS;
   const keep = snapshot() || inCapture || report.source === "import" || end_ns <= start_ns;
   return keep ? selected : { ...selected, ...period(start_ns, end_ns) };
 }

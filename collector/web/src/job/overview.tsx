@@ -16,7 +16,16 @@ function Steps({ steps, query }: { steps: ReturnType<typeof stepsByTime>; query:
   const hint = steps.byTime && !snapshot() ? "Drag to select a time range" : "";
   const reset = query.to && <a href={changed({ from: null, to: null })}>Reset the range</a>;
   return (
-    <Card title="Step time" hint={hint} tools={<>{reset}<StepLegend /></>}>
+    <Card
+      title="Step time"
+      hint={hint}
+      tools={
+        <>
+          {reset}
+          <StepLegend />
+        </>
+      }
+    >
       {steps.data[2].some((value) => value != null) ? (
         <StepChart steps={steps} />
       ) : (

@@ -41,7 +41,7 @@ export function stepsByTime(series: Schemas["Series"]): Steps {
 
 export function stepsByNumber({ steps: { items = [] } }: Schemas["Report"]): Steps {
   const ns = (key: "max_us" | "median_us" | "min_us") => items.map((item) => item[key] * 1e3);
-  const numbers = items.map((item) => item.step);
+  const numbers = items.map((item, index) => item.step ?? index);
   const range: Steps["range"] = [numbers[0] - 0.5, numbers[numbers.length - 1] + 0.5];
   return { byTime: false, range, data: [numbers, ns("max_us"), ns("median_us"), ns("min_us")] };
 }
@@ -91,12 +91,13 @@ function options(
   };
 }
 
-export const StepLegend = () => (<Legend
-        items={[
-          ["Median rank", "var(--blue)"],
-          ["Fastest to slowest rank", "color-mix(in srgb, var(--blue) 20%, transparent)"],
-        ]}
-      />
+export const StepLegend = () => (
+  <Legend
+    items={[
+      ["Median rank", "var(--blue)"],
+      ["Fastest to slowest rank", "color-mix(in srgb, var(--blue) 20%, transparent)"],
+    ]}
+  />
 );
 
 export function StepChart({ steps }: { steps: Steps }) {
@@ -120,7 +121,7 @@ export function StepChart({ steps }: { steps: Steps }) {
   return (
     <>
       <div ref={box} class="chart" role="img" aria-label="Step time, as a chart" />
-            {hover && x != null && (
+      {hover && x != null && (
         <Tooltip at={hover}>
           <b>{duration(median)}</b>
           <span>

@@ -36,11 +36,11 @@ export function reportDownloads(query: Query): Download[] {
     { label: "Report as one page", suffix: ".html", path: "report/html", query },
     {
       label: "Report as text",
-      suffix: ".txt",
+      suffix: ".report.txt",
       path: "report",
       query: { ...query, format: "text" },
     },
-    { label: "Report as JSON", suffix: ".json", path: "report", query },
+    { label: "Report as JSON", suffix: ".report.json", path: "report", query },
   ];
 }
 
