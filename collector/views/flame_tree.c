@@ -61,7 +61,8 @@ static int compare_stacks(const void *left, const void *right, void *tree)
 		       (uintptr_t)text_at(tree, right, level));
 }
 
-static int add_node(struct flame_tree *tree, const char *text, const char *kind, size_t depth)
+static int add_node(struct flame_tree *tree, const char *text, const char *kind,
+		    struct tree_node node)
 {
 	const char *key[] = { text, kind };
 	struct tree_name *name = table__get(&tree->names, key, sizeof(key));
@@ -69,8 +70,8 @@ static int add_node(struct flame_tree *tree, const char *text, const char *kind,
 	if (!name)
 		return -ENOMEM;
 	*name = (struct tree_name){ text, kind };
-	return vector__push(&tree->nodes, (struct tree_node){ .name = table__number(name),
-							      .depth = (uint32_t)depth });
+	node.name = table__number(name);
+	return vector__push(&tree->nodes, node);
 }
 
 /* A stack sorts before those that continue it, so its leaf is always the latest node. */
@@ -85,7 +86,7 @@ static int merge(struct flame_tree *tree)
 
 		for (; level <= stack->stack->depth; level++)
 			if (add_node(tree, text_at(tree, stack, level), kind_at(stack, level),
-				     level))
+				     (struct tree_node){ .depth = (uint32_t)level }))
 				return -ENOMEM;
 		tree->nodes.items[tree->nodes.count - 1].self[stack->side] += stack->value;
 		tree->total[stack->side] += stack->value;
@@ -142,10 +143,9 @@ static int flush_marks(struct flame_tree *tree, struct tree_node *marks, size_t 
 
 		if (!mark->self[TREE_SUBJECT] && !mark->self[TREE_BASE])
 			continue;
-		if (add_node(tree, folded_mark, "mark", *open - 1))
+		mark->depth = (uint32_t)*open - 1;
+		if (add_node(tree, folded_mark, "mark", *mark))
 			return -ENOMEM;
-		for (int side = 0; side < TREE_SIDES; side++)
-			tree->nodes.items[tree->nodes.count - 1].self[side] = mark->self[side];
 		tree->folded += mark->self[TREE_SUBJECT];
 		*mark = (struct tree_node){ 0 };
 	}
@@ -159,23 +159,21 @@ static int fold(struct flame_tree *tree, size_t max_nodes)
 	struct table names = tree->names;
 	double *weights = weigh(tree);
 	double threshold = weights ? find_threshold(weights, count, max_nodes) : 0;
-	int err = weights && marks ? 0 : -ENOMEM;
+	int err = weights && marks && names.values.items ? 0 : -ENOMEM;
 
 	tree->nodes = (__typeof__(tree->nodes)){ 0 };
 	tree->names = TABLE(struct tree_name);
 	for (size_t i = 0; i < count && !err; i++) {
 		const struct tree_name *name = names.values.items[all[i].name];
-		bool kept = weights[i] > threshold;
-		struct tree_node *target;
 
 		err = flush_marks(tree, marks, &open, all[i].depth + 1);
-		if (!err && kept)
-			err = add_node(tree, name->text, name->kind, open++ - 1);
-		if (err)
-			break;
-		target = kept ? &tree->nodes.items[tree->nodes.count - 1] : &marks[open - 1];
+		if (weights[i] > threshold) {
+			err = err ?: add_node(tree, name->text, name->kind, all[i]);
+			open++;
+			continue;
+		}
 		for (int side = 0; side < TREE_SIDES; side++)
-			target->self[side] += all[i].self[side];
+			marks[open - 1].self[side] += all[i].self[side];
 	}
 	err = err ?: flush_marks(tree, marks, &open, 0);
 	table__clear(&names);

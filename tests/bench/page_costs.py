@@ -1,6 +1,8 @@
 """How soon the page draws."""
 
+import os
 import random
+from pathlib import Path
 
 from meters import show
 
@@ -8,11 +10,10 @@ from harness.batches import batch, store, total
 from harness.browser import chromium, new_page
 from harness.web import start_ui
 
-STACKS, DEPTH, RUNS = 100_000, 30, 7
-# Resolves after the first paint that has frames, with the times since the navigation began.
+STACKS, DEPTH, RUNS = 100_000, 30, 5
+# Resolves after the first paint that has frames, with the time since the navigation began.
 DRAWN = """() => new Promise(function look(resolve) {
-    const reply = () => performance.getEntries().find((entry) => entry.name.includes("v1/flame"));
-    const painted = () => resolve([performance.now(), reply().responseEnd]);
+    const painted = () => resolve(performance.now());
     const drawn = () => document.querySelector("g.frame");
     requestAnimationFrame(() => drawn() ? setTimeout(painted) : look(resolve));
 })"""
@@ -38,14 +39,29 @@ def flame_graph(lab):
     site = start_ui(
         store(lab, [batch("big", totals[at : at + 500]) for at in range(0, STACKS, 500)])
     )
+    server = Path(f"/proc/{lab.processes[-1].pid}/stat")
     nodes = len(site.json("flame", job="big")["name"])
-    whole, browser_part = [], []
+    whole, server_cpu, page_cpu = [], [], []
     with chromium() as browser, new_page(browser) as page:
+        page.goto(site.view("flame", job="big"))
+        page.evaluate(DRAWN)
+        tools = page.context.new_cdp_session(page)
+        tools.send("Performance.enable")
+
+        def cpu_s():
+            ticks = sum(map(int, server.read_text().rsplit(")", 1)[1].split()[11:13]))
+            metrics = {
+                m["name"]: m["value"] for m in tools.send("Performance.getMetrics")["metrics"]
+            }
+            return ticks / os.sysconf("SC_CLK_TCK"), metrics["ProcessTime"]
+
         for _ in range(RUNS):
-            page.goto("about:blank")
-            page.goto(site.view("flame", job="big"), wait_until="commit")
-            drawn_ms, arrived_ms = page.evaluate(DRAWN)
-            whole.append(drawn_ms / 1000)
-            browser_part.append((drawn_ms - arrived_ms) / 1000)
-    show(f"Flame graph of {STACKS:,} stacks ({nodes:,} nodes), from the address", whole, "s", 1)
-    show("  of which after the reply has arrived", browser_part, "s")
+            before = cpu_s()
+            page.reload(wait_until="commit")
+            whole.append(page.evaluate(DRAWN) / 1000)
+            after = cpu_s()
+            server_cpu.append(after[0] - before[0])
+            page_cpu.append(after[1] - before[1])
+    show(f"Flame graph of {STACKS:,} stacks ({nodes:,} nodes), load to paint", whole, "s", 1)
+    show("  CPU time of the server", server_cpu, "s")
+    show("  CPU time of the page's process, on all threads", page_cpu, "s")

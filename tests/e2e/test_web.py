@@ -19,7 +19,14 @@ READER, OPERATOR = "r" * 16, "o" * 16
 EVIL = "</script><img src=x onerror=alert(1)>\"'&%00?#=\u202e\u00e9\U0001f600"
 AXIS = 84  # the width of a chart's labels
 TIMELINE_LABELS = 170
-TICKER = "import time\nwhile True: sum(range(10**5)), time.sleep(0.02)"
+SPINNER = """
+import sys, time
+for line in sys.stdin:
+    end = time.process_time() + 0.3
+    while time.process_time() < end:
+        pass
+    print("spun")
+"""
 # What ui.perfetto.dev does with messages.
 VIEWER = """<script>onmessage = ({data, source, origin}) => data == "PING"
   ? source.postMessage("PONG", origin)
@@ -290,7 +297,7 @@ def test_a_signed_in_user_starts_stops_and_opens_a_capture(page, lab):
     collector = lab.collector(tokens=lab.dir / "tokens", answer_timeout=PATIENCE_S)
     cgroup = lab.cgroup()
     lab.agent(cgroup=cgroup, job=EVIL, node="<b>node")
-    lab.spawn(PYTHON, "-c", TICKER, cgroup=cgroup, env={"RANK": 0})
+    spinner = lab.spawn(PYTHON, "-c", SPINNER, cgroup=cgroup, env={"RANK": 0})
 
     page.goto(Site(collector.url).view("nodes"))
     sign_in(page, "x" * 16)
@@ -311,10 +318,14 @@ def test_a_signed_in_user_starts_stops_and_opens_a_capture(page, lab):
     page.get_by_role("button", name="Start capture").click()
     node = page.get_by_role("table", name="answers").get_by_role("row", name="<b>node")
     expect(node).to_contain_text("recording")
+    spinner.send()
+    spinner.wait_for_output("spun")
     page.get_by_role("button", name="Stop").click()
     expect(node).to_contain_text("done")
     link(page, "Open the timeline").click()
     expect(page.get_by_role("complementary")).to_contain_text("1 of 1 rank shown")
+    page.get_by_role("application", name="Timeline").press("ArrowDown")
+    expect(page.get_by_role("region", name="Event")).to_contain_text("CPU samples")
 
 
 def test_another_site_cannot_start_a_capture(page, lab):
