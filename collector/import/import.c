@@ -132,7 +132,7 @@ static bool is_known(const struct import *import, const struct draft *draft)
 /* Takes the draft over if it has to wait. */
 static int place(struct import *import, struct draft *draft)
 {
-	int32_t rank = origins__own_rank(&import->origins, &draft->origin);
+	int32_t rank = origins__own_rank(&import->origins, &draft->origin, draft->path);
 
 	if (is_known(import, draft))
 		return 0;
@@ -158,13 +158,15 @@ static int add_file(struct import *import, const struct import_file *source)
 			  import->options->watcher, import->scratch, import->scratch_bytes, &draft);
 	if (!is_stdin)
 		fclose(file);
-	if (!err && !draft.outcome.is_trace && source->found)
+	if (draft.outcome.is_other_json && source->found) {
 		say(import, LOG_LEVEL_INFO, "skipped %s, which is not a profiler's trace",
 		    draft.path);
-	else if (err || !draft.events)
+		err = 0;
+	} else if (err || !draft.events) {
 		err = explain(import, &draft, err ?: -ENODATA);
-	else
+	} else {
 		err = place(import, &draft);
+	}
 	draft__clear(&draft);
 	return err;
 }
@@ -172,7 +174,7 @@ static int add_file(struct import *import, const struct import_file *source)
 /* A file that claims a taken rank goes beyond the job's size, so as not to pose as another. */
 static int32_t choose_rank(const struct import *import, const struct draft *draft)
 {
-	int32_t rank = origins__own_rank(&import->origins, &draft->origin);
+	int32_t rank = origins__own_rank(&import->origins, &draft->origin, draft->path);
 
 	if (rank >= 0)
 		return rank;

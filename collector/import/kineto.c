@@ -165,15 +165,39 @@ static int read_event(struct reader *r, const struct scan_value *value)
 	return r->visitor->event(r->visitor->context, &record, r->name, r->detail);
 }
 
+/* After an array's first fault: whether the rest of it is whole, and has no event either. */
+static bool rest_is_no_trace(struct reader *r)
+{
+	const struct scan_fault fault = r->outcome->fault;
+	struct kineto_event event;
+	struct scan_value value;
+	bool other = true;
+
+	while (other && scanner__accept(r->scanner, ',')) {
+		other = !scanner__value(r->scanner, &value);
+		if (other && slice__starts(value.text, "{")) {
+			kineto_event__read(&value, &event);
+			other = !kineto_event__phase(&event);
+		}
+	}
+	r->outcome->fault = fault;
+	return other && scanner__accept(r->scanner, ']');
+}
+
 /* After the '['. Old profilers leave a comma after the last event. */
 static int read_events(struct reader *r)
 {
 	while (!scanner__accept(r->scanner, ']')) {
 		struct scan_value value;
-		int err = scanner__value(r->scanner, &value) ?: read_event(r, &value);
+		int err = scanner__value(r->scanner, &value);
 
 		if (err)
 			return err;
+		err = read_event(r, &value);
+		if (err) {
+			r->outcome->is_other_json = !r->outcome->is_trace && rest_is_no_trace(r);
+			return err;
+		}
 		if (!scanner__accept(r->scanner, ',') && scanner__peek(r->scanner) != ']')
 			return scanner__unexpected(r->scanner, "',' or ']'");
 	}
@@ -234,7 +258,11 @@ int kineto__read(FILE *file, const struct kineto_visitor *visitor, struct kineto
 	r->visitor = visitor;
 	r->outcome = out;
 	r->open = TABLE(struct open_range *);
-	err = read_file(r) ?: scanner__end(scanner);
+	err = read_file(r);
+	if (!err) {
+		out->is_other_json = !out->is_trace;
+		err = scanner__end(scanner);
+	}
 	out->digest = input__digest(input);
 	table__each(struct open_range *, top, &r->open) {
 		for (struct open_range *range = *top, *outer; range; range = outer) {

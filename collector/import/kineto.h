@@ -40,7 +40,8 @@ struct kineto_visitor {
 };
 
 struct kineto_outcome {
-	bool is_trace; /* it has an array of events */
+	bool is_trace;      /* it has an array of events */
+	bool is_other_json; /* its first value is whole and no trace, whatever the result */
 	uint64_t digest;
 	uint64_t untimed;   /* events that were left out because they have no usable time */
 	uint64_t shortened; /* events whose name was cut or whose args were left out */

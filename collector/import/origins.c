@@ -73,16 +73,7 @@ static bool is_busy(const struct origins *origins, int32_t rank, const struct or
 	return false;
 }
 
-int32_t origins__own_rank(const struct origins *origins, const struct origin *origin)
-{
-	vector__each(other, origins)
-		if (other->claimed == origin->claimed && other->pid == origin->pid &&
-		    !strcmp(other->node, origin->node) && !is_busy(origins, other->rank, origin))
-			return other->rank;
-	return is_taken(origins, origin->claimed) ? -1 : origin->claimed;
-}
-
-static long named_rank(const char *name)
+static int32_t named_rank(const char *name)
 {
 	static const char *const words[] = { "rank", "worker" };
 
@@ -93,19 +84,34 @@ static long named_rank(const char *name)
 			continue;
 		at += strlen(words[i]);
 		at += *at == '-' || *at == '_';
-		if (isdigit((unsigned char)*at))
-			return strtol(at, NULL, 10);
+		if (isdigit((unsigned char)*at) && strtol(at, NULL, 10) <= HIGHEST_NAMED_RANK)
+			return (int32_t)strtol(at, NULL, 10);
 	}
 	return -1;
 }
 
+int32_t origins__own_rank(const struct origins *origins, const struct origin *origin,
+			  const char *path)
+{
+	int32_t named = origin->claimed < 0 ? named_rank(basename(path)) : -1, rank = -1;
+
+	/* Ranks in containers share a pid, so only their files' names tell them apart. */
+	if (named >= 0 && !is_taken(origins, named))
+		return -1;
+	vector__each(other, origins)
+		if (other->claimed == origin->claimed && other->pid == origin->pid &&
+		    !strcmp(other->node, origin->node) && (rank < 0 || other->rank == named) &&
+		    !is_busy(origins, other->rank, origin))
+			rank = other->rank;
+	return rank >= 0 || is_taken(origins, origin->claimed) ? rank : origin->claimed;
+}
+
 int32_t origins__spare_rank(const struct origins *origins, const char *path, int32_t lowest)
 {
-	long named = named_rank(basename(path));
-	int32_t rank = lowest;
+	int32_t named = named_rank(basename(path)), rank = lowest;
 
-	if (named >= 0 && named <= HIGHEST_NAMED_RANK && !is_taken(origins, (int32_t)named))
-		return (int32_t)named;
+	if (named >= 0 && !is_taken(origins, named))
+		return named;
 	while (is_taken(origins, rank))
 		rank++;
 	return rank;

@@ -17,9 +17,10 @@ const struct origin *origins__with_digest(const struct origins *origins, uint64_
 
 /*
  * The rank of the same process at another time, as when a profiler's schedule repeats, or else the
- * claimed one if it is free. Otherwise -1.
+ * claimed one if it is free. Otherwise -1, as also when only the file's name gives a new rank.
  */
-int32_t origins__own_rank(const struct origins *origins, const struct origin *origin);
+int32_t origins__own_rank(const struct origins *origins, const struct origin *origin,
+			  const char *path);
 /* The rank in a name like "rank-3.json" or "worker3.json" if it is free, or the next free one. */
 int32_t origins__spare_rank(const struct origins *origins, const char *path, int32_t lowest);
 

@@ -327,9 +327,11 @@ static json_t *describe_places(const struct report *report, size_t top)
 	struct table sums = TABLE(struct report_sum);
 	json_t *places = json_array();
 	char label[LABEL_BYTES];
-	double total_ns = 0;
+	double total_ns = 0, steps_ns = 0;
 
 	table__each(struct report_rank, rank, &report->ranks) {
+		vector__each(step, &rank->steps)
+			steps_ns += step->time_ns;
 		table__each(struct report_sum, own, &rank->host) {
 			const struct host_key *key = table__key(own);
 			const struct call_site *site = key->line ?: key->leaf;
@@ -343,6 +345,9 @@ static json_t *describe_places(const struct report *report, size_t top)
 			}
 		}
 	}
+	/* A profiler's ranges may cover only a sliver of the steps. */
+	if (report->source == SOURCE_IMPORT)
+		total_ns = MAX(total_ns, steps_ns);
 	table__sort(&sums, report_sum__compare);
 	for (size_t i = 0; i < MIN(top, sums.values.count); i++) {
 		const struct report_sum *sum = sums.values.items[i];

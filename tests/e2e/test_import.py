@@ -125,6 +125,28 @@ def test_missing_and_repeated_ranks(lab):
     assert gpu["untraced_us"] > 3_000_000 and gpu["idle_us"] < 400
 
 
+def test_names_tell_apart_ranks_that_share_a_pid(lab):
+    for cycle, rank in enumerate((0, 1, 1, 0, 1)):
+        write(lab, f"run/rank{rank}.{cycle}.json", small_trace(start=10**15 + 10**6 * cycle))
+    lab.cli("import", "--job", "j", lab.dir / "run")
+    assert {rank: gpu["kernels"] for rank, gpu in actual_gpu(lab, "j").items()} == {0: 6, 1: 9}
+
+
+def test_a_folder_s_other_json_is_skipped_and_a_damaged_trace_is_not(lab):
+    write(lab, "run/a.json", small_trace(0))
+    write(lab, "run/ids.json", "[1, [2], 3]")
+    write(lab, "run/history.json", '[{"loss": 2}, {"loss": 1}]')
+    write(lab, "run/metrics.jsonl", '{"loss": 2}\n{"loss": 1}\n')
+    assert lab.cli("import", "--job", "j", lab.dir / "run").stderr.count("skipped") == 3
+    for text, position in (
+        ('[{"ts": 1}, {"ph": "X", "ts": 1, "dur": 1}]', "(byte 1)"),
+        ('[{"ts": 1}, {"p', "(byte 1)"),
+        ('{"schemaVersion": 1, "dev', "(byte 25)"),
+    ):
+        write(lab, "run/b.json", text)
+        assert position in lab.cli("import", "--job", "k", lab.dir / "run", expect=1).stderr
+
+
 def test_a_second_import_adds_only_what_is_new(lab):
     first = write(lab, "a.json", small_trace(0))
     lab.cli("import", "--job", "j", first, first)

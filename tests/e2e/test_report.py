@@ -152,6 +152,14 @@ def test_the_cycles_of_a_schedule_add_up(lab):
     assert [rank["steps"]["count"] for rank in result["ranks"]] == [4] * 4
 
 
+def test_a_short_operator_is_not_all_of_the_main_thread(lab):
+    rank = Rank(0, 1)
+    rank.host("ProfilerStep#1", 0, STEP_US, "user_annotation")
+    rank.host("aten::empty", 10, STEP_US // 100)
+    (place,) = imported(lab, [rank])["host"]
+    assert (place["text"], place["percent"]) == ("aten::empty", 1)
+
+
 def test_wrong_selections_are_explained(lab):
     imported(lab, job())
     assert "no timeline 'x'" in lab.cli("report", "j", "--capture", "x", expect=1).stderr
