@@ -171,6 +171,8 @@ static void give_verdict(struct report *report, size_t ranks, size_t steps, size
 	if (met_steps >= FEWEST_STEPS)
 		snprintf(verdict->reason, room, "%zu ranks were compared over %zu steps.", ranks,
 			 met_steps);
+	else if (alone && report->ranks.values.count > 1)
+		snprintf(verdict->reason, room, "The job has no ranks to compare.");
 	else if (alone)
 		snprintf(verdict->reason, room, "There is one process, and so no peer to compare.");
 	else if (ranks < 2)

@@ -160,6 +160,9 @@ static void add_notes(struct report *report, const struct report_query *query,
 	if (capture && capture->complete_nodes < capture->nodes)
 		report__note(report, "the capture is incomplete on %u of %u nodes",
 			     capture->nodes - capture->complete_nodes, capture->nodes);
+	if (job->imported_ns && report->source != SOURCE_IMPORT)
+		report__note(report, "the job's imported files are left out; --capture import "
+				     "reports on them");
 	if (selection->from_ns && !query->from_ns)
 		report__note(report,
 			     "this is only a part of the job; --from and --to choose another time");

@@ -81,12 +81,24 @@ static struct phrase rank_name(const json_t *rank)
 	return figure(number(rank, "rank"), 0, "");
 }
 
+/* A script with no ranks still has processes, such as its shell. */
+static struct phrase count_ranks(const json_t *report)
+{
+	double ranks = number(get(report, "coverage"), "ranks"),
+	       size = number(report, "world_size");
+
+	if (!size && json_is_integer(get(json_array_get(get(report, "ranks"), 0), "pid")))
+		return phrase("%.0f process%s", ranks, ranks == 1 ? "" : "es");
+	if (size > ranks)
+		return phrase("%.0f of %.0f rank%s", ranks, size, size == 1 ? "" : "s");
+	return phrase("%.0f rank%s", ranks, ranks == 1 ? "" : "s");
+}
+
 static void write_header(const json_t *report, FILE *out)
 {
 	const json_t *coverage = get(report, "coverage");
 	const char *source = json_string_value(get(report, "source")) ?: "";
 	time_t start = (time_t)(number(report, "start_ns") / NS_PER_S);
-	double ranks = number(coverage, "ranks"), size = number(report, "world_size");
 	char date[32] = "";
 	struct tm parts;
 
@@ -97,10 +109,9 @@ static void write_header(const json_t *report, FILE *out)
 		: !strcmp(source, "capture")
 			? phrase("capture %s", words(report, "capture").text).text
 			: "always-on data");
-	fprintf(out, "%s from %s; %.0f%s rank%s; %s\n",
+	fprintf(out, "%s from %s; %s; %s\n",
 		wording__duration(number(report, "end_ns") - number(report, "start_ns")).text, date,
-		ranks, size > ranks ? phrase(" of %.0f", size).text : "",
-		MAX(ranks, size) == 1 ? "" : "s", words(coverage, "text").text);
+		count_ranks(report).text, words(coverage, "text").text);
 }
 
 static struct phrase list_ranks(const json_t *ranks)

@@ -61,11 +61,14 @@ int store__open(const char *dir, enum store_mode mode, struct store **out)
 
 void store__free(struct store *store)
 {
+	int cause = errno; /* of a reply that could not be written, which is told later */
+
 	if (!store)
 		return;
 	free(store->name);
 	free(store->holder);
 	store->engine->close(store);
+	errno = cause;
 }
 
 int store__begin(struct store *store)

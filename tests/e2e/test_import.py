@@ -186,6 +186,11 @@ def test_a_bad_file_is_named_and_changes_nothing(lab, name):
     assert not list(lab.data.glob(".import*"))
 
 
+def test_a_full_disk_is_named_as_the_cause(lab):
+    lab.cli("import", "--job", "j", write(lab, "a.json", small_trace(0, kernels=100)))
+    assert "No space left" in lab.cli("trace", "j", "-o", "/dev/full", expect=1).stderr
+
+
 def test_wrong_usage(lab):
     assert "--job" in lab.cli("import", "a.json", expect=2).stderr
     assert "absent.json" in lab.cli("import", "--job", "j", "absent.json", expect=1).stderr

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from harness import PYTHON, ROOT, WORKLOADS, recorded_trace
+from harness.batches import MS, batch, event, store
 
 STEP_US = 10_000
 
@@ -158,6 +159,14 @@ def test_a_short_operator_is_not_all_of_the_main_thread(lab):
     rank.host("aten::empty", 10, STEP_US // 100)
     (place,) = imported(lab, [rank])["host"]
     assert (place["text"], place["percent"]) == ("aten::empty", 1)
+
+
+def test_processes_without_ranks_are_not_called_ranks_and_an_import_is_not_hidden(lab):
+    samples = [event("sample", 0, MS, "main", rank=-1, pid=pid) for pid in (100, 101)]
+    store(lab, [batch("j", samples, capture="run")])
+    text = lab.cli("report", "j").stdout
+    assert "; 2 processes;" in text and "one process" not in text
+    assert any("--capture import" in note for note in imported(lab, job())["notes"])
 
 
 def test_wrong_selections_are_explained(lab):
