@@ -48,7 +48,7 @@ def imported(lab, ranks):
     for index, rank in enumerate(ranks):
         trace = {"distributedInfo": rank.info, "traceEvents": rank.events}
         (lab.dir / f"{index}.json").write_text(json.dumps(trace))
-    lab.cli("import", "--job", "j", *sorted(lab.dir.glob("*.json")))
+    lab.cli("import", "--job", "j", *sorted(lab.dir.glob("[0-9]*.json")))
     return report(lab, "j")
 
 
