@@ -56,7 +56,8 @@ static inline bool read_item(struct input *in, struct item *item)
 		in->at += sizeof(item->number);
 		return true;
 	case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED:
-		if (!read_varint(in, 28, &item->number) || item->number > (size_t)(in->end - in->at))
+		if (!read_varint(in, 28, &item->number) ||
+		    item->number > (size_t)(in->end - in->at))
 			return false;
 		item->content = (struct input){ in->at, in->at + item->number };
 		in->at = item->content.end;
@@ -140,7 +141,8 @@ static bool set_packed(ProtobufCType type, const struct item *item, void **membe
 static inline void **append(void ***list, size_t *count, struct arena *arena)
 {
 	if (!*count || (*count >= FIRST_CAPACITY && !(*count & (*count - 1)))) {
-		void **larger = arena__take(arena, MAX(2 * *count, FIRST_CAPACITY) * sizeof(void *));
+		void **larger =
+			arena__take(arena, MAX(2 * *count, FIRST_CAPACITY) * sizeof(void *));
 
 		if (!larger)
 			return NULL;
@@ -160,10 +162,11 @@ static char *copy_text(const struct item *item, struct arena *arena)
 	return text;
 }
 
-static void *read_message(const ProtobufCMessageDescriptor *type, struct input in, struct arena *arena);
+static void *read_message(const ProtobufCMessageDescriptor *type, struct input in,
+			  struct arena *arena);
 
-static inline bool set_field(const ProtobufCFieldDescriptor *field, const struct item *item, char *message,
-			     struct arena *arena)
+static inline bool set_field(const ProtobufCFieldDescriptor *field, const struct item *item,
+			     char *message, struct arena *arena)
 {
 	bool repeats = field->label == PROTOBUF_C_LABEL_REPEATED;
 	bool is_text = field->type == PROTOBUF_C_TYPE_STRING;
@@ -176,16 +179,19 @@ static inline bool set_field(const ProtobufCFieldDescriptor *field, const struct
 		return repeats ? set_packed(field->type, item, member, count, arena)
 			       : set_number(field->type, item, member);
 	/* A message that comes twice has to be merged. */
-	if (item->wire_type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED || (!repeats && !is_text && *(void **)member))
+	if (item->wire_type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED ||
+	    (!repeats && !is_text && *(void **)member))
 		return false;
 	member = repeats ? append(member, count, arena) : member;
 	if (!member)
 		return false;
-	*(void **)member = is_text ? copy_text(item, arena) : read_message(field->descriptor, item->content, arena);
+	*(void **)member = is_text ? copy_text(item, arena)
+				   : read_message(field->descriptor, item->content, arena);
 	return *(void **)member;
 }
 
-static void *read_message(const ProtobufCMessageDescriptor *type, struct input in, struct arena *arena)
+static void *read_message(const ProtobufCMessageDescriptor *type, struct input in,
+			  struct arena *arena)
 {
 	void *message = arena__take(arena, type->sizeof_message);
 	struct item item = { 0 };

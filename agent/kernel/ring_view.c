@@ -32,7 +32,8 @@ int ring_view__new(int map_fd, struct ring_view **out)
 	/* The kernel repeats the data after its end, so a record that wraps is in one piece. */
 	view->mapped_bytes =
 		view->page_bytes + view->ring_bytes + MIN(view->ring_bytes, RECORD_MAX_BYTES);
-	view->consumed = mmap(NULL, view->page_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, map_fd, 0);
+	view->consumed =
+		mmap(NULL, view->page_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, map_fd, 0);
 	view->produced = mmap(NULL, view->mapped_bytes, PROT_READ, MAP_SHARED, map_fd,
 			      (off_t)view->page_bytes);
 	if (view->consumed == MAP_FAILED || view->produced == MAP_FAILED) {
@@ -57,7 +58,8 @@ void ring_view__free(struct ring_view *view)
 
 static const char *at(const struct ring_view *view, unsigned long position)
 {
-	return (const char *)view->produced + view->page_bytes + (position & (view->ring_bytes - 1));
+	return (const char *)view->produced + view->page_bytes +
+	       (position & (view->ring_bytes - 1));
 }
 
 void ring_view__consume(struct ring_view *view, ring_visitor visit, void *context)

@@ -1,6 +1,6 @@
 /*
- * ring_view.h - the consumer's end of one BPF ring. libbpf maps a ring twice over, so that it counts
- * twice in the agent's resident size; this maps only as much more as one record can need.
+ * ring_view.h - the consumer's end of one BPF ring. libbpf maps a ring twice over, so that it
+ * counts twice in the agent's resident size; this maps only as much more as one record can need.
  */
 #ifndef LOCKSTEP_RING_VIEW_H
 #define LOCKSTEP_RING_VIEW_H

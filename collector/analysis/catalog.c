@@ -21,15 +21,18 @@ const struct option_row stack_view_rows[] = {
 
 void catalog__init(struct catalog *catalog, struct stack_view view)
 {
-	*catalog = (struct catalog){ .view = view, .stacks = TABLE(struct stack), .sent_frames = TABLE(struct frame *), .marks = TABLE(struct frame *) };
+	*catalog = (struct catalog){ .view = view,
+				     .stacks = TABLE(struct stack),
+				     .sent_frames = TABLE(struct frame *),
+				     .marks = TABLE(struct frame *) };
 }
 
 static void leave_batch(struct catalog *catalog)
 {
-free(catalog->batch_frames);
-free(catalog->batch_stacks);
-free(catalog->batch_strings);
-free(catalog->batch_threads);
+	free(catalog->batch_frames);
+	free(catalog->batch_stacks);
+	free(catalog->batch_strings);
+	free(catalog->batch_threads);
 }
 
 void catalog__clear(struct catalog *catalog)
@@ -37,9 +40,9 @@ void catalog__clear(struct catalog *catalog)
 	table__clear(&catalog->strings);
 	table__clear(&catalog->frames);
 	table__clear(&catalog->stacks);
-table__clear(&catalog->sent_frames);
-table__clear(&catalog->marks);
-leave_batch(catalog);
+	table__clear(&catalog->sent_frames);
+	table__clear(&catalog->marks);
+	leave_batch(catalog);
 	vector__free(&catalog->scratch);
 }
 
@@ -121,7 +124,8 @@ static const struct frame *add_mark(struct catalog *catalog, const char *name)
 static const char *import_string(struct catalog *catalog, uint32_t index)
 {
 	if (!catalog->batch_strings[index])
-		catalog->batch_strings[index] = catalog__string(catalog, catalog->batch->strings[index]);
+		catalog->batch_strings[index] =
+			catalog__string(catalog, catalog->batch->strings[index]);
 	return catalog->batch_strings[index];
 }
 
@@ -141,29 +145,34 @@ static const struct frame *import_frame(struct catalog *catalog, const Wire__Fra
 	const char *name = import_string(catalog, wire->name);
 	const char *library = import_string(catalog, wire->library);
 	const char *file = wire->file ? import_string(catalog, wire->file) : library;
-	uint64_t key[] = { (uintptr_t)name, (uintptr_t)library, (uintptr_t)file, wire->offset,
+	uint64_t key[] = { (uintptr_t)name,
+			   (uintptr_t)library,
+			   (uintptr_t)file,
+			   wire->offset,
 			   (uint64_t)wire->line << 32 | wire->first_line,
 			   (uint64_t)wire->kind << 1 | (wire->scanned != 0) };
-	const struct frame **frame = name && library ? table__get(&catalog->sent_frames, key, sizeof(key)) : NULL;
+	const struct frame **frame =
+		name && library ? table__get(&catalog->sent_frames, key, sizeof(key)) : NULL;
 
 	if (frame && !*frame)
-		*frame = add_frame(catalog, &(struct frame){
-						    .name = *name ? name : name_by_place(catalog, wire),
-						    .file = file,
-						    .line = wire->line,
-						    .first_line = wire->first_line,
-						    .kind = wire->kind,
-						    .scanned = wire->scanned,
-					    });
+		*frame = add_frame(catalog,
+				   &(struct frame){
+					   .name = *name ? name : name_by_place(catalog, wire),
+					   .file = file,
+					   .line = wire->line,
+					   .first_line = wire->first_line,
+					   .kind = wire->kind,
+					   .scanned = wire->scanned,
+				   });
 	return frame ? *frame : NULL;
 }
 
 static int push(struct catalog *catalog, const struct frame *frame)
 {
 	if (!frame || catalog->scratch.count == catalog->scratch.capacity)
-return frame ? vector__push(&catalog->scratch, frame) : -ENOMEM;
-catalog->scratch.items[catalog->scratch.count++] = frame;
-return 0;
+		return frame ? vector__push(&catalog->scratch, frame) : -ENOMEM;
+	catalog->scratch.items[catalog->scratch.count++] = frame;
+	return 0;
 }
 
 static const struct stack *add_scratch(struct catalog *catalog, bool truncated)
@@ -201,12 +210,15 @@ const struct stack *catalog__nonempty(struct catalog *catalog, const struct stac
 int catalog__enter(struct catalog *catalog, const Wire__Batch *batch)
 {
 	leave_batch(catalog);
-catalog->batch = batch;
+	catalog->batch = batch;
 	catalog->batch_frames = calloc(batch->n_frames + 1, sizeof(struct frame *));
 	catalog->batch_stacks = calloc(batch->n_stacks + 1, sizeof(struct stack *));
 	catalog->batch_strings = calloc(batch->n_strings + 1, sizeof(char *));
-catalog->batch_threads = calloc(batch->n_threads + 1, sizeof(char *));
-return catalog->batch_frames && catalog->batch_stacks && catalog->batch_strings && catalog->batch_threads ? 0 : -ENOMEM;
+	catalog->batch_threads = calloc(batch->n_threads + 1, sizeof(char *));
+	return catalog->batch_frames && catalog->batch_stacks && catalog->batch_strings &&
+			       catalog->batch_threads
+		       ? 0
+		       : -ENOMEM;
 }
 
 static int push_viewed(struct catalog *catalog, uint32_t index)
@@ -219,8 +231,8 @@ static int push_viewed(struct catalog *catalog, uint32_t index)
 	    wire->kind != WIRE__FRAME_KIND__FRAME_MARK)
 		return 0;
 	if (!catalog->batch_frames[index])
-catalog->batch_frames[index] = import_frame(catalog, wire);
-frame = catalog->batch_frames[index];
+		catalog->batch_frames[index] = import_frame(catalog, wire);
+	frame = catalog->batch_frames[index];
 	if (frame && catalog->view.group_unnamed && !wire->name && depth &&
 	    catalog->scratch.items[depth - 1]->function == frame->function)
 		return 0;
@@ -250,8 +262,9 @@ const char *catalog__thread(struct catalog *catalog, uint32_t index)
 	const char *name = batch->strings[thread->name ?: batch->processes[thread->process]->name];
 
 	if (!catalog->batch_threads[index])
-catalog->batch_threads[index] = catalog__label(catalog, name[0] ? name : "[unnamed]");
-return catalog->batch_threads[index];
+		catalog->batch_threads[index] =
+			catalog__label(catalog, name[0] ? name : "[unnamed]");
+	return catalog->batch_threads[index];
 }
 
 const struct frame *stack__python_leaf(const struct stack *stack)

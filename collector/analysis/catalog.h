@@ -43,12 +43,12 @@ extern const struct option_row stack_view_rows[];
 struct catalog {
 	struct stack_view view;
 	struct table strings, frames, stacks;
-struct table sent_frames, marks; /* of frame pointers, so that a label is made only once */
+	struct table sent_frames, marks; /* of frame pointers, so that a label is made only once */
 
 	const Wire__Batch *batch;
 	const struct frame **batch_frames; /* what the batch's indexes have resolved to so far */
 	const struct stack **batch_stacks;
-const char **batch_strings, **batch_threads;
+	const char **batch_strings, **batch_threads;
 	VECTOR(const struct frame *) scratch;
 };
 

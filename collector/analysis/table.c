@@ -26,13 +26,15 @@ static struct table_entry *entry_of(const void *value)
 }
 
 /* The key's slot, or the empty one in which it belongs. */
-static struct table_slot *search(const struct table *table, const void *key, size_t key_bytes, uint32_t hash)
+static struct table_slot *search(const struct table *table, const void *key, size_t key_bytes,
+				 uint32_t hash)
 {
 	for (size_t at = hash;; at++) {
 		struct table_slot *slot = &table->index[at & (table->index_size - 1)];
 
-		if (!slot->entry || (slot->hash == hash && slot->key_bytes == key_bytes &&
-				     !memcmp(slot->entry->data + slot->entry->key_at, key, key_bytes)))
+		if (!slot->entry ||
+		    (slot->hash == hash && slot->key_bytes == key_bytes &&
+		     !memcmp(slot->entry->data + slot->entry->key_at, key, key_bytes)))
 			return slot;
 	}
 }
@@ -75,7 +77,8 @@ void *table__get(struct table *table, const void *key, size_t key_bytes)
 	struct table_entry *entry;
 	struct table_slot *slot;
 
-	if (key_bytes > UINT32_MAX || (2 * table->values.count >= table->index_size && !grow(table)))
+	if (key_bytes > UINT32_MAX ||
+	    (2 * table->values.count >= table->index_size && !grow(table)))
 		return NULL;
 	slot = search(table, key, key_bytes, hash);
 	if (slot->entry)

@@ -17,8 +17,8 @@ struct table_slot;
 struct table {
 	size_t value_bytes;
 	struct table_slot *index; /* open addressing, at most half full */
-size_t index_size; /* a power of two */
-struct arena entries;
+	size_t index_size;        /* a power of two */
+	struct arena entries;
 	VECTOR(void *) values; /* by number; the owner may sort them once it no longer adds */
 };
 

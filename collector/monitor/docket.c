@@ -232,14 +232,18 @@ static void announce(const struct docket *d)
 {
 	triggers__send(&d->triggers, d->options->data_dir);
 	vector__each(finding, &d->news) {
-		const char *id = field__text(*finding, "id"), *closed = field__text(*finding, "closed");
-		/* Under `lockstep run` only warnings show, and a hung job never reaches its summary. */
+		const char *id = field__text(*finding, "id"),
+			   *closed = field__text(*finding, "closed");
+		/* Under `lockstep run` only warnings show, and a hung job never reaches its
+		 * summary. */
 		bool urgent = !d->ended && field__is(*finding, "kind", "hang");
 
 		if (*closed)
 			log_info("job %s: finding %s is closed: %s", d->job, id, closed);
 		else
-			log__write(urgent ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, "job %s: finding %s is open: %s", d->job, id, field__text(*finding, "summary"));
+			log__write(urgent ? LOG_LEVEL_WARN : LOG_LEVEL_INFO,
+				   "job %s: finding %s is open: %s", d->job, id,
+				   field__text(*finding, "summary"));
 	}
 }
 

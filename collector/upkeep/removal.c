@@ -15,9 +15,9 @@ static const char *const job_statements[] = {
 
 static const char *const capture_statements[] = {
 	/* A file always gets the same identity, and must be welcome again. */
-"DELETE FROM received WHERE run IN (SELECT run FROM capture_parts"
-" JOIN imported USING (job, capture) WHERE job = ?1 AND capture = ?2)",
-"DELETE FROM capture_parts WHERE job = ?1 AND capture = ?2",
+	"DELETE FROM received WHERE run IN (SELECT run FROM capture_parts"
+	" JOIN imported USING (job, capture) WHERE job = ?1 AND capture = ?2)",
+	"DELETE FROM capture_parts WHERE job = ?1 AND capture = ?2",
 	"DELETE FROM losses WHERE job = ?1 AND capture = ?2",
 	"DELETE FROM imported WHERE job = ?1 AND capture = ?2",
 };

@@ -37,23 +37,30 @@ static const struct option_row rows[] = {
 	{ "data", OPTION_STRING, FIELD(data_dir), "DIR", .help = "The store, without --brokers" },
 	{ "database", OPTION_STRING, FIELD(database), "URL", .help = "The same, in PostgreSQL" },
 	{ "nodes", OPTION_INTEGER, FIELD(nodes), "N", "8", "Nodes", .min = 1, .max = 100000 },
-	{ "job-nodes", OPTION_INTEGER, FIELD(job_nodes), "N", "8", "Nodes in each of job0, job1, ...", .min = 1, .max = 100000 },
-	{ "windows", OPTION_INTEGER, FIELD(windows), "N", "0", "Windows from each node", .max = 100000 },
-	{ "from", OPTION_TIME, FIELD(from_ns), "TIME", "-10s", .help = "In the first window; none is sent before it has ended" },
-	{ "run", OPTION_INTEGER, FIELD(run), "N", "1", "The agents' run", .min = 1, .max = INT32_MAX },
-	{ "await-summaries", OPTION_FLAG, FIELD(await_summaries), .help = "Wait until a collector has summed every slot that has ended" },
+	{ "job-nodes", OPTION_INTEGER, FIELD(job_nodes), "N", "8",
+	  "Nodes in each of job0, job1, ...", .min = 1, .max = 100000 },
+	{ "windows", OPTION_INTEGER, FIELD(windows), "N", "0", "Windows from each node",
+	  .max = 100000 },
+	{ "from", OPTION_TIME, FIELD(from_ns), "TIME", "-10s",
+	  .help = "In the first window; none is sent before it has ended" },
+	{ "run", OPTION_INTEGER, FIELD(run), "N", "1", "The agents' run", .min = 1,
+	  .max = INT32_MAX },
+	{ "await-summaries", OPTION_FLAG, FIELD(await_summaries),
+	  .help = "Wait until a collector has summed every slot that has ended" },
 	{ "hasten", OPTION_FLAG, FIELD(hasten), .help = "Have it sum those that have not, too" },
 	{ 0 },
 };
 
-static void count_failure(UNUSED rd_kafka_t *producer, const rd_kafka_message_t *message, void *fleet)
+static void count_failure(UNUSED rd_kafka_t *producer, const rd_kafka_message_t *message,
+			  void *fleet)
 {
 	((struct fleet *)fleet)->undelivered += message->err != 0;
 }
 
 static int start_producer(struct fleet *f)
 {
-	static const char *const defaults[] = { "enable.idempotence=true", "queue.buffering.max.kbytes=65536", NULL };
+	static const char *const defaults[] = { "enable.idempotence=true",
+						"queue.buffering.max.kbytes=65536", NULL };
 	rd_kafka_conf_t *conf;
 	int err = kafka__configure(&f->kafka, defaults, &conf);
 
@@ -71,8 +78,10 @@ static int produce(struct fleet *f, enum topic topic, const char *key, void *dat
 
 	kafka__topic_name(&f->kafka, topic, name);
 	for (int ms = 0; err == RD_KAFKA_RESP_ERR__QUEUE_FULL && ms < PATIENCE_MS; ms += POLL_MS) {
-		err = rd_kafka_producev(f->producer, RD_KAFKA_V_TOPIC(name), RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
-					RD_KAFKA_V_KEY(key, strlen(key)), RD_KAFKA_V_VALUE(data, bytes), RD_KAFKA_V_END);
+		err = rd_kafka_producev(f->producer, RD_KAFKA_V_TOPIC(name),
+					RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
+					RD_KAFKA_V_KEY(key, strlen(key)),
+					RD_KAFKA_V_VALUE(data, bytes), RD_KAFKA_V_END);
 		rd_kafka_poll(f->producer, err ? POLL_MS : 0);
 	}
 	return err ? -EIO : 0;
@@ -86,10 +95,11 @@ static int send_heartbeat(struct fleet *f, const Wire__Batch *window, int32_t fi
 
 	for (int32_t i = 0; i < RANKS_PER_NODE; i++)
 		json_array_append_new(ranks, json_integer(first_rank + i));
-	json_object_update_new(beat, json_pack("{ss so sI so s{so} sb}", "node", window->node, "agent_run",
-					       json_sprintf("%" PRIx64, window->agent_run), "serial",
-					       (json_int_t)window->sequence, "time", request__time(window->end_ns),
-					       "jobs", window->job, ranks, "leaving", false));
+	json_object_update_new(
+		beat, json_pack("{ss so sI so s{so} sb}", "node", window->node, "agent_run",
+				json_sprintf("%" PRIx64, window->agent_run), "serial",
+				(json_int_t)window->sequence, "time", request__time(window->end_ns),
+				"jobs", window->job, ranks, "leaving", false));
 	text = json_dumps(beat, JSON_COMPACT);
 	err = text ? produce(f, TOPIC_STATUS, window->node, text, strlen(text)) : -ENOMEM;
 	free(text);
@@ -106,7 +116,8 @@ static int send_batch(struct fleet *f, const Wire__Batch *window)
 	if (err)
 		return err;
 	snprintf(key, sizeof(key), "%s/%s", window->job, window->node);
-	err = f->producer ? produce(f, TOPIC_PROFILES, key, data, bytes) : store__add(f->store, window, data, bytes);
+	err = f->producer ? produce(f, TOPIC_PROFILES, key, data, bytes)
+			  : store__add(f->store, window, data, bytes);
 	free(data);
 	f->messages++;
 	f->bytes += bytes;
@@ -136,7 +147,8 @@ static int send_window(struct fleet *f, int64_t node, uint64_t number)
 	window.start_ns = f->from_ns + number * WINDOW_NS;
 	window.end_ns = window.start_ns + WINDOW_NS;
 	for (size_t i = 0; i < window.n_processes; i++) {
-		window.processes[i]->rank = first_rank + (int32_t)(window.processes[i]->pid - FIRST_PID);
+		window.processes[i]->rank =
+			first_rank + (int32_t)(window.processes[i]->pid - FIRST_PID);
 		window.processes[i]->world_size = (uint32_t)job_nodes * RANKS_PER_NODE;
 	}
 	return send_batch(f, &window) ?: f->producer ? send_heartbeat(f, &window, first_rank) : 0;
@@ -167,11 +179,17 @@ static int await_summaries(struct fleet *f)
 {
 	uint64_t ended_ns = f->hasten ? UINT64_MAX : clock__unix_ns();
 	int64_t left = 1;
-	int err = sql__execute(f->store, "UPDATE slots SET due_ns = length_ns WHERE due_ns > 0 AND start_ns + length_ns < ?", "u", ended_ns);
+	int err = sql__execute(
+		f->store,
+		"UPDATE slots SET due_ns = length_ns WHERE due_ns > 0 AND start_ns + length_ns < ?",
+		"u", ended_ns);
 
 	for (int ms = 0; left && !err && ms < PATIENCE_MS; ms += POLL_MS) {
 		usleep(POLL_MS * 1000);
-		err = sql__integer(f->store, &left, "SELECT count(*) FROM slots WHERE due_ns > 0 AND start_ns + length_ns < ?", "u", ended_ns);
+		err = sql__integer(
+			f->store, &left,
+			"SELECT count(*) FROM slots WHERE due_ns > 0 AND start_ns + length_ns < ?",
+			"u", ended_ns);
 	}
 	return err ?: left ? -ETIMEDOUT : 0;
 }
@@ -179,13 +197,19 @@ static int await_summaries(struct fleet *f)
 int main(int argc, char **argv)
 {
 	struct fleet f = { .data_dir = "." };
-	const struct option_group groups[] = { { rows, &f }, { kafka_option_rows, &f.kafka }, { 0 } };
-	const struct option_command command = { .name = "fleet", .arguments = "[OPTIONS]", .summary = "Plays a fleet of agents.", .groups = groups };
+	const struct option_group groups[] = { { rows, &f },
+					       { kafka_option_rows, &f.kafka },
+					       { 0 } };
+	const struct option_command command = { .name = "fleet",
+						.arguments = "[OPTIONS]",
+						.summary = "Plays a fleet of agents.",
+						.groups = groups };
 	int status, err;
 
 	if (!options__parse(&command, argc, argv, &status))
 		return status;
-	err = f.kafka.brokers ? start_producer(&f) : store__connect(f.data_dir, f.database, STORE_WRITE, &f.store);
+	err = f.kafka.brokers ? start_producer(&f)
+			      : store__connect(f.data_dir, f.database, STORE_WRITE, &f.store);
 	if (!err && f.windows)
 		err = f.recording_dir ? play(&f) : -EINVAL;
 	if (!err && f.await_summaries)

@@ -39,7 +39,7 @@ struct exchange {
 struct plan {
 	struct meeting *meeting;
 	int rank, size;
-	uint64_t sequence; /* of its last collective; 0 without one */
+	uint64_t sequence;  /* of its last collective; 0 without one */
 	uint32_t operation; /* of that collective */
 	uint64_t transfer_ns;
 	bool announced;
@@ -83,7 +83,8 @@ static bool all_have_arrived(void *argument, uint64_t start_ns, uint64_t *end_ns
 	if (!plan->announced)
 		announce(plan, start_ns);
 	for (int peer = 0; plan->sequence && peer < plan->size; peer++) {
-		const struct arrival *arrival = &members[peer].arrivals[plan->sequence % ARRIVAL_SLOTS];
+		const struct arrival *arrival =
+			&members[peer].arrivals[plan->sequence % ARRIVAL_SLOTS];
 
 		/* Ranks that call different operations wait for ever. */
 		if (!has_come(arrival, plan->sequence, &start_ns) ||
