@@ -12,10 +12,11 @@ from harness.web import start_ui
 
 STACKS, DEPTH, RUNS = 100_000, 30, 5
 # Resolves after the first paint that has frames, with the time since the navigation began.
-DRAWN = """() => new Promise(function look(resolve) {
-    const painted = () => resolve(performance.now());
-    const drawn = () => document.querySelector("g.frame");
-    requestAnimationFrame(() => drawn() ? setTimeout(painted) : look(resolve));
+DRAWN = """() => new Promise((resolve) => {
+    const painted = () => setTimeout(() => resolve(performance.now()));
+    const look = () => document.querySelector("g.frame") && requestAnimationFrame(painted);
+    new MutationObserver(look).observe(document, {childList: true, subtree: true});
+    look();
 })"""
 
 
@@ -42,7 +43,7 @@ def flame_graph(lab):
     server = Path(f"/proc/{lab.processes[-1].pid}/stat")
     nodes = len(site.json("flame", job="big")["name"])
     whole, server_cpu, page_cpu = [], [], []
-    with chromium() as browser, new_page(browser) as page:
+    with chromium() as browser, new_page(browser, reduced_motion="reduce") as page:
         page.goto(site.view("flame", job="big"))
         page.evaluate(DRAWN)
         tools = page.context.new_cdp_session(page)
