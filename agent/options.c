@@ -35,6 +35,8 @@ static const struct option_row rows[] = {
 	  .help = "The folder that holds the spool" },
 	{ "spool-size", OPTION_SIZE, FIELD(spool_bytes), .value = "SIZE", .fallback = "1G",
 	  .min = 1 << 20, .max = 1LL << 40, .help = "The most disk space for unsent messages" },
+	{ "memory-limit", OPTION_SIZE, FIELD(memory_bytes), .value = "SIZE", .min = 32 << 20, .max = 1LL << 40,
+	  .help = "Shed caches and then stacks to stay under this (default: the cgroup's limit)" },
 	{ "capture", OPTION_FLAG, FIELD(capture), .help = "Record a timeline from start to exit" },
 	{ "capture-id", OPTION_STRING, FIELD(capture_id), .value = "ID", .fallback = "run",
 	  .help = "The id of that timeline; agents that give the same one share it" },

@@ -17,7 +17,7 @@ struct agent_options {
 	const char *expected_program;
 	int64_t hz, ready_fd;
 	bool hz_is_chosen;
-	uint64_t window_ns, nvml_interval_ns, spool_bytes;
+	uint64_t window_ns, nvml_interval_ns, spool_bytes, memory_bytes;
 	bool capture, check, no_offcpu;
 	double budget;
 	int log_level;

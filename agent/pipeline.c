@@ -12,6 +12,7 @@
 #include "agent/marks/marks.h"
 #include "agent/gpu/clients.h"
 #include "agent/gpu/probe_link.h"
+#include "agent/memory/shedder.h"
 #include "agent/metrics/meter.h"
 #include "agent/nvml/devices.h"
 #include "agent/options.h"
@@ -19,6 +20,7 @@
 #include "agent/pods/pods.h"
 #include "agent/processes/samples.h"
 #include "agent/python/python.h"
+#include "agent/shipping/crashes.h"
 #include "agent/shipping/shipper.h"
 #include "agent/stacks/stacks.h"
 #include "agent/vitals/vitals.h"
@@ -51,6 +53,8 @@ struct pipeline {
 	struct vitals *vitals;
 	struct control *control;
 	struct meter *meter;
+	struct shedder *shedder;
+	uint64_t crashes; /* of earlier runs, until a window has reported them */
 	int signal_fd;
 	bool stopping, records_lost;
 	uint64_t window_end_ns, scanned_ns, upkeep_ns;
@@ -210,6 +214,8 @@ static int make_modules(struct pipeline *pipeline)
 		return -ENOMEM;
 	if (vitals__new(parts, &pipeline->vitals))
 		return out_of_memory();
+	if (shedder__new(parts, pipeline->control, options->memory_bytes, &pipeline->shedder))
+		return out_of_memory();
 	/* The last. */
 	return overhead__new(parts, options->hz_is_chosen, &pipeline->overhead) ? out_of_memory()
 										: 0;
@@ -269,6 +275,7 @@ int pipeline__start(const struct agent_options *options, struct pipeline **out)
 		pipeline__free(pipeline);
 		return err;
 	}
+	pipeline->crashes = crashes__begin_run(options->data_dir);
 	log_info("sampling at %d Hz as node %s", (int)options->hz, options->node);
 	*out = pipeline;
 	return 0;
@@ -321,7 +328,11 @@ static void end_window(struct pipeline *pipeline, uint64_t end_ns)
 		if (count)
 			recorder__lose(pipeline->parts.recorder, NULL, shipping_losses[i], count);
 	}
+	recorder__lose(pipeline->parts.recorder, NULL, LOSS_AGENT_CRASHES, pipeline->crashes);
 	recorder__flush(pipeline->parts.recorder, end_ns);
+	if (pipeline->crashes)
+		crashes__note_reported(pipeline->options->data_dir);
+	pipeline->crashes = 0;
 }
 
 static uint64_t drain_interval_ns(const struct pipeline *pipeline)
@@ -367,6 +378,7 @@ static void finish(struct pipeline *pipeline)
 	processes__remove_all(parts->processes);
 	control__finish(pipeline->control);
 	end_window(pipeline, clock__monotonic_ns());
+	crashes__end_run(pipeline->options->data_dir);
 }
 
 int pipeline__run(struct pipeline *pipeline)
@@ -391,6 +403,7 @@ void pipeline__free(struct pipeline *pipeline)
 	if (parts->processes)
 		processes__remove_all(parts->processes);
 	meter__free(pipeline->meter);
+	shedder__free(pipeline->shedder);
 	collectives__free(pipeline->collectives);
 	vitals__free(pipeline->vitals);
 	gpu__free(parts->gpu);

@@ -17,6 +17,7 @@
 	/* Stacks */ \
 	X(STACKS_TRUNCATED, "stacks_truncated", "stacks did not reach their root") \
 	X(STACKS_DAMAGED, "stacks_damaged", "stacks met a damaged or unreadable file") \
+	X(STACKS_SHED, "stacks_shed", "events lack their stack because the agent was near its memory limit") \
 	/* Python */ \
 	X(PYTHON_STACKS_UNREADABLE, "python_stacks_unreadable", "stacks lack some Python frames") \
 	X(PYTHON_UNSUPPORTED, "python_unsupported", "processes ran a build of Python whose frames cannot be read") \
@@ -56,6 +57,7 @@
 	X(OPERATORS_DROPPED, "operators_dropped", "operators from torch.profiler could not be sent to the agent") \
 	/* Recording and shipping */ \
 	X(EVENTS_DROPPED, "events_dropped", "events were dropped for lack of memory") \
+	X(AGENT_CRASHES, "agent_crashes", "earlier runs of the agent were killed or crashed, and each lost its open window") \
 	X(MESSAGES_DAMAGED, "messages_damaged", "messages were torn or damaged in the spool") \
 	X(MESSAGES_REJECTED, "messages_rejected", "messages were refused by Kafka as too large or invalid") \
 	X(MESSAGES_DROPPED, "messages_dropped", "messages were dropped because the spool was full")

@@ -79,6 +79,21 @@ void history__trim(struct history *history, uint64_t now_ns)
 	}
 }
 
+static void lose_oldest(struct lane *lane)
+{
+	if (end_of(at(lane, 0)) > lane->lost_until_ns)
+		lane->lost_until_ns = end_of(at(lane, 0));
+	drop_oldest(lane);
+}
+
+void history__shed(struct history *history)
+{
+	for (struct lane *lane = history->lanes; lane < history->lanes + LANE_COUNT; lane++)
+		while (lane->count)
+			lose_oldest(lane);
+	history__trim(history, 0);
+}
+
 void history__free(struct history *history)
 {
 	for (int i = 0; history && i < LANE_COUNT; i++) {
@@ -147,11 +162,8 @@ void history__add(struct history *history, const struct event *event)
 		lane->lost_until_ns = end_of(event);
 		return;
 	}
-	if (lane->count == lane->capacity) {
-		if (end_of(at(lane, 0)) > lane->lost_until_ns)
-			lane->lost_until_ns = end_of(at(lane, 0));
-		drop_oldest(lane);
-	}
+	if (lane->count == lane->capacity)
+		lose_oldest(lane);
 	*at(lane, lane->count++) = *event;
 	event__hold(event);
 }

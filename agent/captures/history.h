@@ -15,6 +15,8 @@ void history__free(struct history *history); /* accepts NULL */
 void history__add(struct history *history, const struct event *event);
 /* Lets go of what is too old. Times are monotonic. */
 void history__trim(struct history *history, uint64_t now_ns);
+/* Lets go of everything. A capture that reaches back is told, as of a lane that was full. */
+void history__shed(struct history *history);
 
 /* Visits the events that end at or after since_ns, lane by lane in the order in which they came. */
 void history__visit(const struct history *history, uint64_t since_ns,

@@ -395,6 +395,11 @@ int control__connect(struct control *ctl)
 	return err ? err : loop__watch(ctl->parts.loop, inbox__fd(ctl->inbox), note_mail, ctl);
 }
 
+void control__shed_history(struct control *ctl)
+{
+	history__shed(ctl->history);
+}
+
 void control__finish(struct control *ctl)
 {
 	read_clock(ctl);

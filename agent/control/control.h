@@ -50,6 +50,8 @@ int control__add_source(struct control *ctl, const struct capture_source *source
 void control__set_abilities(struct control *ctl, struct abilities abilities);
 /* Call it after every source has joined the loop and the process table, so that they go first. */
 int control__connect(struct control *ctl);
+/* Forgets the last minute's events, to free their memory. */
+void control__shed_history(struct control *ctl);
 /* After the last events: closes the captures and says that the node is leaving. */
 void control__finish(struct control *ctl);
 

@@ -12,6 +12,7 @@
 
 struct resolver {
 	struct resolver_options options;
+	bool sheds_stacks;
 	struct native_frame native[STACK_MAX_FRAMES];
 	const struct frame *frames[STACK_MAX_FRAMES];
 	uint64_t repaired[SNAPSHOT_MAX_STACK_BYTES / sizeof(uint64_t)];
@@ -103,12 +104,31 @@ static size_t add_user_frames(struct resolver *resolver, struct process *process
 			      resolver->frames + used, STACK_MAX_FRAMES - used, truncated);
 }
 
+void resolver__shed_stacks(struct resolver *resolver, bool on)
+{
+	resolver->sheds_stacks = on;
+}
+
+static const struct stack *shed_stack(struct resolver *resolver, const struct process *process)
+{
+	struct pool *pool = resolver->options.pool;
+	const struct frame mark = { .name = pool__string(pool, "[memory limit]"),
+				    .kind = WIRE__FRAME_KIND__FRAME_MARK };
+	const struct frame *frame = pool__frame(pool, &mark);
+
+	recorder__lose(resolver->options.recorder, process->subject, LOSS_STACKS_SHED, 1);
+	return frame ? pool__stack(pool, &frame, 1, true) : NULL;
+}
+
 const struct stack *resolver__stack(struct resolver *resolver, struct process *process,
 				    const struct stack_snapshot *snapshot)
 {
-	size_t count = add_kernel_frames(resolver, snapshot);
 	bool truncated = false;
+	size_t count;
 
+	if (resolver->sheds_stacks)
+		return shed_stack(resolver, process);
+	count = add_kernel_frames(resolver, snapshot);
 	if (!(snapshot->flags & SNAPSHOT_NO_USER))
 		count += add_user_frames(resolver, process, snapshot, count, &truncated);
 	if (truncated)

@@ -33,6 +33,9 @@ void resolver__free(struct resolver *resolver);                         /* accep
 int resolver__resolve(struct resolver *resolver, const struct record_header *record, size_t bytes,
 		      struct resolved *out);
 
+/* While this is on, every stack is the one frame "[memory limit]", and is counted as shed. */
+void resolver__shed_stacks(struct resolver *resolver, bool on);
+
 /* The same for a snapshot made in user space, with its stack copy and Python area after it. */
 const struct stack *resolver__stack(struct resolver *resolver, struct process *process,
 				    const struct stack_snapshot *snapshot);

@@ -35,8 +35,6 @@ struct recorder {
 	struct batch_annex annex;
 };
 
-static void send_window(struct recorder *recorder, uint64_t now_ns, struct batch_annex annex);
-
 struct recorder *recorder__new(struct pool *pool, struct outbox *outbox, uint64_t now_ns)
 {
 	struct recorder *recorder = calloc(1, sizeof(*recorder));
@@ -205,7 +203,7 @@ static void add_up(struct recorder *recorder, const struct event *event)
 	total->seen_ns += event->duration_ns;
 	total->bytes += event->bytes;
 	if (recorder->total_count >= MAX_TOTALS)
-		send_window(recorder, clock__monotonic_ns(), (struct batch_annex){ 0 });
+		recorder__send_early(recorder);
 }
 
 /* Each kernel that was seen comes here once; its scaled copy is for profiles only. */
@@ -226,7 +224,7 @@ static void add_duration(struct recorder *recorder, const struct event *kernel)
 	total->seen_ns += kernel->duration_ns;
 	total->longest_ns = MAX(total->longest_ns, kernel->duration_ns);
 	if (recorder->total_count >= MAX_TOTALS)
-		send_window(recorder, clock__monotonic_ns(), (struct batch_annex){ 0 });
+		recorder__send_early(recorder);
 }
 
 static bool is_summed(Wire__Kind kind)
@@ -325,6 +323,11 @@ static void send_window(struct recorder *recorder, uint64_t now_ns, struct batch
 	}
 	recorder->total_count = 0;
 	recorder->start_ns = now_ns;
+}
+
+void recorder__send_early(struct recorder *recorder)
+{
+	send_window(recorder, clock__monotonic_ns(), (struct batch_annex){ 0 });
 }
 
 void recorder__flush(struct recorder *recorder, uint64_t now_ns)

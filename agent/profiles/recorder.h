@@ -49,6 +49,8 @@ void recorder__annex(struct recorder *recorder, const struct batch_annex *annex)
 /* The subject's job gets a message for this window even if it has no events. */
 void recorder__mention(struct recorder *recorder, const struct subject *subject);
 
+/* Sends what the window holds so far, to free its memory. */
+void recorder__send_early(struct recorder *recorder);
 /* Ends the window at now_ns and sends its profiles. */
 void recorder__flush(struct recorder *recorder, uint64_t now_ns);
 

@@ -60,6 +60,14 @@ static void settle(struct producer *producer, struct flight *flight, rd_kafka_re
 			"max.message.bytes and our message.max.bytes must be at least 1000000",
 			flight->bytes, topic, rd_kafka_err2str(error));
 		break;
+	case RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP:
+		if (!producer->failed)
+			log_warn_limited(
+				"cannot send to %s, since this node's clock is too far from "
+				"the broker's; messages wait in the spool. Set the clock",
+				topic);
+		producer->failed = true;
+		break;
 	default:
 		if (!producer->failed)
 			log_warn_limited(

@@ -13,6 +13,7 @@ struct stacks *stacks__new(struct pool *pool, const struct stacks_options *optio
 	stacks->pool = pool;
 	stacks->cache_bytes =
 		options && options->cache_bytes ? options->cache_bytes : DEFAULT_CACHE_BYTES;
+	stacks->usual_cache_bytes = stacks->cache_bytes;
 	stacks->kallsyms = kallsyms__new(pool, options && options->kallsyms ? options->kallsyms
 									    : "/proc/kallsyms");
 	if (!stacks->kallsyms) {
@@ -35,6 +36,11 @@ void stacks__free(struct stacks *stacks)
 const struct frame *stacks__kernel_frame(struct stacks *stacks, uint64_t address, bool returns)
 {
 	return kallsyms__frame(stacks->kallsyms, address - returns);
+}
+
+void stacks__squeeze(struct stacks *stacks, size_t bytes)
+{
+	stacks->cache_bytes = MIN(bytes ?: SIZE_MAX, stacks->usual_cache_bytes);
 }
 
 size_t stacks__bytes(const struct stacks *stacks)

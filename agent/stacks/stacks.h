@@ -28,6 +28,8 @@ const struct frame *stacks__kernel_frame(struct stacks *stacks, uint64_t address
 
 /* Drops the least recently used caches until the rest fit. Call it before each pool__sweep(). */
 void stacks__trim(struct stacks *stacks);
+/* Lowers the caches' bound to `bytes`. 0 restores it. */
+void stacks__squeeze(struct stacks *stacks, size_t bytes);
 size_t stacks__bytes(const struct stacks *stacks);
 
 #endif
