@@ -11,6 +11,7 @@
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define MAX_PREFIX_BYTES 200
+#define FIRST_SOUND_SCRAM_VERSION 0x02060100
 
 const struct option_row kafka_option_rows[] = {
 	{ .name = "brokers",
@@ -174,8 +175,7 @@ static int apply_secrets(rd_kafka_conf_t *conf, const char *dir)
 	return err;
 }
 
-static void log_from_librdkafka(const rd_kafka_t *client UNUSED, int level, const char *facility,
-				const char *text)
+void kafka__log(const rd_kafka_t *client UNUSED, int level, const char *facility, const char *text)
 {
 	/* These also reach kafka__report_error(), which says what to do about them. */
 	bool reported = !strcmp(facility, "FAIL") || !strcmp(facility, "ERROR");
@@ -189,6 +189,16 @@ static void log_from_librdkafka(const rd_kafka_t *client UNUSED, int level, cons
 		log_warn_limited("Kafka: %s", text);
 	else
 		log_debug("Kafka: %s: %s", facility, text);
+}
+
+/* Older releases repeat their nonce, which Kafka 4 answers as it does a wrong password. */
+static const char *scram_hint(const char *reason)
+{
+	if (rd_kafka_version() >= FIRST_SOUND_SCRAM_VERSION || !strstr(reason, "SCRAM"))
+		return "";
+	return ". Kafka 4 also refuses the right password from this librdkafka: SCRAM needs 2.6.1 "
+	       "or "
+	       "later there, so upgrade it, or use PLAIN over TLS";
 }
 
 void kafka__report_error(rd_kafka_t *client, int error, const char *reason, void *opaque UNUSED)
@@ -212,8 +222,8 @@ void kafka__report_error(rd_kafka_t *client, int error, const char *reason, void
 	case RD_KAFKA_RESP_ERR__SSL:
 		log_warn_limited(
 			"cannot log in to Kafka at %s (%s); retrying. Check the sasl.* and "
-			"ssl.* settings",
-			brokers, reason);
+			"ssl.* settings%s",
+			brokers, reason, scram_hint(reason));
 		break;
 	default:
 		log_warn_limited("Kafka: %s", reason);
@@ -226,7 +236,7 @@ int kafka__configure(const struct kafka_options *options, const char *const *def
 	rd_kafka_conf_t *conf = rd_kafka_conf_new();
 	int err;
 
-	rd_kafka_conf_set_log_cb(conf, log_from_librdkafka);
+	rd_kafka_conf_set_log_cb(conf, kafka__log);
 	rd_kafka_conf_set_error_cb(conf, kafka__report_error);
 	rd_kafka_conf_set(conf, "client.id", program_invocation_short_name, NULL, 0);
 	err = apply_defaults(conf, shared_defaults);

@@ -41,4 +41,7 @@ void kafka__report_error(rd_kafka_t *client, int error, const char *reason, void
 const char *kafka__topic_name(const struct kafka_options *options, enum topic topic,
 			      char name[KAFKA_TOPIC_BYTES]);
 
+/* The log callback that kafka__configure() sets, for one that replaces it to call. */
+void kafka__log(const rd_kafka_t *client, int level, const char *facility, const char *text);
+
 #endif

@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "collector/ingest/expiries.h"
 #include "collector/ingest/topics.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -27,6 +28,7 @@ struct kafka_source {
 	rd_kafka_t *kafka;
 	rd_kafka_queue_t *consumer_queue, *admin_queue;
 	char topics[TOPIC_COUNT][KAFKA_TOPIC_BYTES];
+	struct expiries expiries;
 	enum stage stage;
 	uint64_t create_at_ns;
 	int assigned; /* partitions of the profiles topic; -1 once that has been checked */
@@ -99,6 +101,16 @@ static void on_rebalance(rd_kafka_t *kafka, rd_kafka_resp_err_t event,
 	if (all->cnt && !s->assigned)
 		s->assigned = -1;
 	rd_kafka_topic_partition_list_destroy(all);
+}
+
+static void on_log(const rd_kafka_t *kafka, int level, const char *facility, const char *text)
+{
+	struct kafka_source *s = rd_kafka_opaque(kafka);
+
+	if (expiries__notice(&s->expiries, facility, text))
+		eventfd_write(s->source.fd, 1);
+	else
+		kafka__log(kafka, level, facility, text);
 }
 
 static void warn_if_shared(struct kafka_source *s)
@@ -196,6 +208,7 @@ static int pump(struct source *source)
 		return -ENOTRECOVERABLE;
 	}
 	err = s->stage == STAGE_SUBSCRIBED ? 0 : prepare_topics(s);
+	err = err ?: expiries__record(&s->expiries, s->ingest->store);
 	if (!s->held_count)
 		fetch(s);
 	if (s->assigned >= 0 && !store__is_shared(s->ingest->store))
@@ -255,6 +268,7 @@ static int start_client(struct kafka_source *s)
 	/* Not a default, because any other value loses messages in a crash. */
 	rd_kafka_conf_set(conf, "enable.auto.offset.store", "false", NULL, 0);
 	rd_kafka_conf_set_opaque(conf, s);
+	rd_kafka_conf_set_log_cb(conf, on_log);
 	rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
 	return kafka__start(RD_KAFKA_CONSUMER, conf, &s->kafka);
 }
@@ -290,6 +304,7 @@ int kafka_source__open(const struct kafka_source_options *options, const struct 
 	s->options = options;
 	s->ingest = ingest;
 	s->assigned = -1;
+	s->expiries.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	for (int topic = 0; topic < TOPIC_COUNT; topic++)
 		kafka__topic_name(&options->kafka, topic, s->topics[topic]);
 	err = start_client(s) ?: watch_queues(s);

@@ -42,12 +42,15 @@ static sqlite3_stmt *statement_of(struct sql_row *row)
 
 static int report(sqlite3 *db)
 {
+	static _Atomic uint64_t full_ns;
 	const char *remedy = "";
 
 	switch (sqlite3_errcode(db)) {
-	case SQLITE_FULL:
-		remedy = "; free some space there";
-		break;
+	case SQLITE_FULL: /* writers try again until there is room */
+		if (log__due(&full_ns))
+			log_error("store %s: %s; free some space there",
+				  sqlite3_db_filename(db, "main"), sqlite3_errmsg(db));
+		return -ENOSPC;
 	case SQLITE_NOTADB:
 	case SQLITE_CORRUPT:
 		remedy = "; move the file away, or use another --data directory";
