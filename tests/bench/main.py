@@ -17,6 +17,7 @@ import gpu_costs
 import import_costs
 import page_costs
 import pytest
+import soaking
 import trace_costs
 
 from harness import Lab
@@ -40,6 +41,7 @@ BENCHMARKS = {
         import_costs.against_hta,
         import_costs.large_import,
         page_costs.flame_graph,
+        soaking.soak,
         trace_costs.export,
     )
 }

@@ -8,8 +8,8 @@ from pathlib import Path
 import images
 import janitor
 from harness import Process, wait_until
+from harness.pki import Authority
 from isolation import API_ADDRESS, NODE, NODE_ADDRESS
-from pki import Authority
 from tools import call, tool_environment
 
 RUN = Path("/run/cluster")

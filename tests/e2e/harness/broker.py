@@ -71,12 +71,17 @@ class Broker:
                 return
         pytest.fail(f"Kafka did not start: {self.process.describe()}")
 
+    def _listeners(self, controller):
+        return {
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
+            "advertised.listeners": f"PLAINTEXT://{self.address}",
+        }
+
     def _format(self, data):
         self.address = f"127.0.0.1:{free_port()}"
         controller = f"127.0.0.1:{free_port()}"
         settings = {
-            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
-            "advertised.listeners": f"PLAINTEXT://{self.address}",
+            **self._listeners(controller),
             "controller.quorum.voters": f"1@{controller}",
             "log.dirs": data,
         } | self.settings
@@ -145,7 +150,9 @@ class Broker:
 
     def consume(self, topic):
         """Every (key, value) that the topic holds now."""
-        rest = self.kcat("-C", "-e", "-o", "beginning", "-t", topic, "-f", "%K %S %k%s")
+        # kcat ends at an empty fetch, which a long wait on a busy topic never gives.
+        until_the_end = ["-e", "-o", "beginning", "-X", "fetch.wait.max.ms=5"]
+        rest = self.kcat("-C", *until_the_end, "-t", topic, "-f", "%K %S %k%s")
         messages = []
         while rest:
             *sizes, rest = rest.split(b" ", 2)

@@ -134,20 +134,39 @@ class Lab:
     def kafka_flags(self, broker):
         return flags(brokers=broker.address, topic_prefix=self.topic_prefix) if broker else []
 
-    def agent(self, *arguments, data=None, broker=None, env=None, hz=99, window="1s", **options):
+    def agent(self, *arguments, **options):
         """Starts an agent and waits until it samples. Keywords, such as cgroup=, become flags.
 
         With a broker, it gets a data folder of its own.
         """
+        return self.start_agent(*arguments, **options).wait_until_ready()
+
+    def start_agent(
+        self,
+        *arguments,
+        data=None,
+        broker=None,
+        env=None,
+        inside=None,
+        hz=99,
+        window="1s",
+        **options,
+    ):
+        """Does not wait. `inside` is a cgroup for the agent itself."""
         require_bpf()
         assert "--all" not in arguments, "node-wide mode is tested in tests/vm"
         data = data or (self.dir / f"agent{len(self.processes)}" if broker else self.data)
         argv = [BIN / "lockstep-agent", *flags(hz=hz, window=window, **options)]
         argv += [*self.kafka_flags(broker), *arguments]
-        return self._start(Agent, argv, data=data, env=env).wait_until_ready()
+        return self._start(Agent, argv, data=data, env=env, cgroup=inside)
 
-    def collector(self, *arguments, data=None, broker=None, env=None, group="main", **options):
+    def collector(self, *arguments, **options):
         """Starts a collector and waits until it listens. `group` names its consumer group."""
+        return self.start_collector(*arguments, **options).wait_until_ready()
+
+    def start_collector(
+        self, *arguments, data=None, broker=None, env=None, group="main", **options
+    ):
         argv = [BIN / "lockstep-collector", "--listen", "127.0.0.1:0", *flags(**options)]
         if broker:
             argv += [
@@ -156,7 +175,7 @@ class Lab:
                 f"group.id={self.topic(group)}",
             ]
         argv += arguments
-        return self._start(Collector, argv, data=data or self.data, env=env).wait_until_ready()
+        return self._start(Collector, argv, data=data or self.data, env=env)
 
     def ingest(self, data=None):
         """Moves what a stopped agent has spooled into the store."""
