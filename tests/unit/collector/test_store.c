@@ -194,7 +194,7 @@ static int refuse_json(void *calls, UNUSED struct store *same_store,
 static void a_failed_transaction_is_retried_and_bad_messages_are_set_aside(UNUSED void **state)
 {
 	int calls = 0;
-	const struct ingest ingest = { store, refuse_json, &calls };
+	const struct ingest ingest = { store, refuse_json, &calls, NULL };
 	struct store_rejections rejections;
 	struct spool_writer *writer;
 	struct source *source;
