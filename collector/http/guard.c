@@ -39,12 +39,13 @@ static int check_host(struct api_call *call, const char *host)
 		"without --tokens, the collector answers only to localhost, not to '%.100s'", host);
 }
 
+/* The browser's own word comes first, because a proxy may have rewritten Host. */
 static bool is_cross_site(const struct guard_headers *headers)
 {
 	const char *origin_host = headers->origin ? strstr(headers->origin, "://") : NULL;
 
-	if (headers->fetch_site && strcmp(headers->fetch_site, "same-origin") != 0)
-		return true;
+	if (headers->fetch_site)
+		return strcmp(headers->fetch_site, "same-origin") != 0;
 	if (!headers->origin)
 		return false;
 	return !origin_host || !headers->host || strcasecmp(origin_host + 3, headers->host) != 0;

@@ -93,6 +93,10 @@ static void other_sites_cannot_post(UNUSED void **state)
 	} cases[] = {
 		{ { "localhost:1", "http://localhost:1", "same-origin", .content_type = json },
 		  API_OK },
+		{ { "localhost:1", "https://proxy.example", "same-origin", .content_type = json },
+		  API_OK },
+		{ { "localhost:1", "http://localhost:2", "same-site", .content_type = json },
+		  API_FORBIDDEN },
 		{ { "[::1]:1", .content_type = json }, API_OK },
 		{ { "localhost:1", "http://localhost:2", .content_type = json }, API_FORBIDDEN },
 		{ { "localhost:1", "null", .content_type = json }, API_FORBIDDEN },
