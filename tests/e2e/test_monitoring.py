@@ -32,6 +32,7 @@ def endpoints(module_lab):
     env = WITH_PACKAGE | {"LOCKSTEP_JOB": JOB, "RANK": 0}
     job = lab.spawn(PYTHON, "-c", STEPS, cgroup=cgroup, env=env)
     agent, collector = Endpoint(agent), Endpoint(collector)
+    agent.wait_for("lockstep_agent_samples_total", bool)
     agent.wait_for("lockstep_agent_overhead_ratio", lambda share: 0 < share < 1)
     collector.wait_for("lockstep_job_step_seconds" + LABEL, lambda seconds: seconds > 0)
     texts = agent.get("/metrics")[1], collector.get("/metrics")[1]

@@ -5,7 +5,7 @@ import json
 import re
 import threading
 from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl
 
 import pytest
@@ -216,7 +216,8 @@ def test_every_download_arrives(page, site):
 
 def test_perfetto_gets_the_trace(page, site, tmp_path):
     (tmp_path / "index.html").write_text(VIEWER)
-    with HTTPServer(
+    # Chromium opens spare connections and sends nothing on them, which would block one thread.
+    with ThreadingHTTPServer(
         ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
     ) as viewer:
         threading.Thread(target=viewer.serve_forever, daemon=True).start()
@@ -310,7 +311,8 @@ def test_a_signed_in_user_starts_stops_and_opens_a_capture(page, lab):
     expect(page.locator("select[name=job]")).to_have_value(EVIL)
     page.get_by_role("button", name="Start capture").click()
     expect(page.get_by_role("alert")).to_contain_text("needs a token with the right to capture")
-    page.get_by_role("button", name="Sign out").click()
+    with page.expect_event("load"):
+        page.get_by_role("button", name="Sign out").click()
     sign_in(page, OPERATOR)
 
     expect(page.locator("select[name=job]")).to_have_value(EVIL)
@@ -323,6 +325,7 @@ def test_a_signed_in_user_starts_stops_and_opens_a_capture(page, lab):
     page.get_by_role("button", name="Stop").click()
     expect(node).to_contain_text("done")
     link(page, "Open the timeline").click()
+    expect(page.get_by_role("application", name="Timeline")).to_be_visible()
     expect(page.get_by_role("complementary")).to_contain_text("1 of 1 rank shown")
     page.get_by_role("application", name="Timeline").press("ArrowDown")
     expect(page.get_by_role("region", name="Event")).to_contain_text("CPU samples")
