@@ -32,7 +32,7 @@ struct waits {
 	struct wait_budget budgets[WAIT_PACE_COUNT];
 	uint64_t settled_ns; /* when every wait was last claimed */
 	uint64_t adopted_ns;
-	bool settled_this_turn, has_newcomers, stopped;
+	bool settled_this_turn, has_newcomers, has_begun, stopped;
 };
 
 static void on_record(void *context, const struct record_header *record, size_t bytes)
@@ -68,7 +68,7 @@ static int start(void *context)
 			return err;
 		}
 	}
-	return thread_listing__visit(waits->listing, LISTING_ADOPT, 0, NULL, NULL);
+	return 0;
 }
 
 /* A listing adopts the threads that were already asleep when their process came into scope. */
@@ -159,6 +159,11 @@ static void on_start(void *context, struct process *process UNUSED, struct proce
 	struct waits *waits = context;
 
 	waits->has_newcomers |= !parent;
+	/* Not in start(): --capture begins after that, and would have less of a wait than profiles.
+	 */
+	if (!waits->has_begun)
+		thread_listing__visit(waits->listing, LISTING_ADOPT, 0, NULL, NULL);
+	waits->has_begun = true;
 }
 
 static void on_process_exit(void *context, struct process *process)
