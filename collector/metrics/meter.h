@@ -19,6 +19,6 @@ struct meter {
 extern const struct option_row meter_option_rows[];
 
 /* A health_options.write_metrics whose context is a struct meter. It opens the store itself. */
-int meter__write(void *meter, struct metrics *metrics);
+int meter__write(void *context, struct metrics *metrics);
 
 #endif
