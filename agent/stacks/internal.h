@@ -36,9 +36,9 @@ struct stacks {
 	struct image *images;
 	struct kallsyms *kallsyms;
 	size_t bytes, cache_bytes, usual_cache_bytes; /* what the images take up, and the limit */
-	bool has_new_images;       /* since the last trim */
-	uint64_t walks;            /* so far */
-	uint64_t layouts;          /* numbers given out to address spaces */
+	bool has_new_images;                          /* since the last trim */
+	uint64_t walks;                               /* so far */
+	uint64_t layouts;                             /* numbers given out to address spaces */
 	struct link_entry links[LINK_CACHE_ENTRIES];
 };
 

@@ -12,6 +12,6 @@ struct batch_visit {
 };
 
 /* A sql_visitor for a row that begins with a message. Its context is a struct batch_visit. */
-int batches__visit_data(struct sql_row *row, void *visit);
+int batches__visit_data(struct sql_row *row, void *context);
 
 #endif
