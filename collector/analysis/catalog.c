@@ -22,6 +22,7 @@ const struct option_row stack_view_rows[] = {
 void catalog__init(struct catalog *catalog, struct stack_view view)
 {
 	*catalog = (struct catalog){ .view = view,
+				     .strings = TABLE(struct frame *),
 				     .stacks = TABLE(struct stack),
 				     .sent_frames = TABLE(struct frame *),
 				     .marks = TABLE(struct frame *) };
@@ -140,6 +141,19 @@ static const char *name_by_place(struct catalog *catalog, const Wire__Frame *wir
 	return format_label(catalog, "unk_%s@0x%" PRIx64, library, wire->offset);
 }
 
+/* The value of a string: the frame last sent under that name. Most names have only one. */
+static const struct frame **latest_frame(const char *name)
+{
+	return (const struct frame **)name - 1;
+}
+
+static bool is_sent_as(const struct frame *frame, const char *file, const Wire__Frame *wire)
+{
+	return frame->file == file && frame->line == wire->line &&
+	       frame->first_line == wire->first_line && frame->kind == wire->kind &&
+	       !frame->scanned == !wire->scanned;
+}
+
 static const struct frame *import_frame(struct catalog *catalog, const Wire__Frame *wire)
 {
 	const char *name = import_string(catalog, wire->name);
@@ -151,9 +165,14 @@ static const struct frame *import_frame(struct catalog *catalog, const Wire__Fra
 			   wire->offset,
 			   (uint64_t)wire->line << 32 | wire->first_line,
 			   (uint64_t)wire->kind << 1 | (wire->scanned != 0) };
-	const struct frame **frame =
-		name && library ? table__get(&catalog->sent_frames, key, sizeof(key)) : NULL;
+	const struct frame **frame, **latest;
 
+	if (!name || !library)
+		return NULL;
+	latest = latest_frame(name);
+	if (*name && *latest && is_sent_as(*latest, file, wire))
+		return *latest;
+	frame = table__get(&catalog->sent_frames, key, sizeof(key));
 	if (frame && !*frame)
 		*frame = add_frame(catalog,
 				   &(struct frame){
@@ -164,7 +183,8 @@ static const struct frame *import_frame(struct catalog *catalog, const Wire__Fra
 					   .kind = wire->kind,
 					   .scanned = wire->scanned,
 				   });
-	return frame ? *frame : NULL;
+	*latest = frame ? *frame : NULL;
+	return *latest;
 }
 
 static int push(struct catalog *catalog, const struct frame *frame)
@@ -221,14 +241,48 @@ int catalog__enter(struct catalog *catalog, const Wire__Batch *batch)
 		       : -ENOMEM;
 }
 
+static bool is_viewed(const struct catalog *catalog, const Wire__Frame *wire)
+{
+	return !catalog->view.python_only || wire->kind == WIRE__FRAME_KIND__FRAME_PYTHON ||
+	       wire->kind == WIRE__FRAME_KIND__FRAME_MARK;
+}
+
+/* Only for speed: a frame that is new to the batch costs mostly waits for memory. */
+static void import_names(struct catalog *catalog, const Wire__Stack *stack)
+{
+	const char *texts[TABLE_TEXTS_AT_ONCE];
+	uint32_t indexes[TABLE_TEXTS_AT_ONCE];
+	void *values[TABLE_TEXTS_AT_ONCE];
+	size_t count = 0;
+
+	for (size_t i = 0; i < stack->n_frames && count < TABLE_TEXTS_AT_ONCE; i++) {
+		const Wire__Frame *wire = catalog->batch->frames[stack->frames[i]];
+
+		if (catalog->batch_frames[stack->frames[i]] || !is_viewed(catalog, wire))
+			continue;
+		indexes[count] = wire->name;
+		texts[count++] = catalog->batch->strings[wire->name];
+	}
+	if (count)
+		table__get_texts(&catalog->strings, texts, count, values);
+	for (size_t i = 0; i < count && values[i]; i++) {
+		const struct frame *latest = *(const struct frame **)values[i];
+
+		catalog->batch_strings[indexes[i]] = table__key(values[i]);
+		if (latest) {
+			__builtin_prefetch(&latest->file);
+			__builtin_prefetch(&latest->scanned);
+		}
+	}
+}
+
 static int push_viewed(struct catalog *catalog, uint32_t index)
 {
 	const Wire__Frame *wire = catalog->batch->frames[index];
 	size_t depth = catalog->scratch.count;
 	const struct frame *frame;
 
-	if (catalog->view.python_only && wire->kind != WIRE__FRAME_KIND__FRAME_PYTHON &&
-	    wire->kind != WIRE__FRAME_KIND__FRAME_MARK)
+	if (!is_viewed(catalog, wire))
 		return 0;
 	if (!catalog->batch_frames[index])
 		catalog->batch_frames[index] = import_frame(catalog, wire);
@@ -245,6 +299,7 @@ const struct stack *catalog__stack(struct catalog *catalog, uint32_t index)
 
 	if (catalog->batch_stacks[index])
 		return catalog->batch_stacks[index];
+	import_names(catalog, wire);
 	catalog->scratch.count = 0;
 	if (wire->truncated && push(catalog, add_mark(catalog, MARK_TRUNCATED)))
 		return NULL;
@@ -265,6 +320,11 @@ const char *catalog__thread(struct catalog *catalog, uint32_t index)
 		catalog->batch_threads[index] =
 			catalog__label(catalog, name[0] ? name : "[unnamed]");
 	return catalog->batch_threads[index];
+}
+
+uint32_t frame__number(const struct frame *frame)
+{
+	return table__number(frame); /* in a table without values, a key is where its value is */
 }
 
 const struct frame *stack__python_leaf(const struct stack *stack)

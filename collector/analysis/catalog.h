@@ -70,6 +70,8 @@ const struct stack *catalog__stack(struct catalog *catalog, uint32_t index);
 /* The thread's label, or else its process's. */
 const char *catalog__thread(struct catalog *catalog, uint32_t index);
 
+/* A catalog numbers its frames from 0. */
+uint32_t frame__number(const struct frame *frame);
 /* The frame nearest to the leaf that is Python, or NULL. */
 const struct frame *stack__python_leaf(const struct stack *stack);
 

@@ -70,10 +70,9 @@ static bool grow(struct table *table)
 	return true;
 }
 
-void *table__get(struct table *table, const void *key, size_t key_bytes)
+static inline void *get(struct table *table, const void *key, size_t key_bytes, uint32_t hash)
 {
 	size_t key_at = (table->value_bytes + sizeof(uint64_t) - 1) & ~(sizeof(uint64_t) - 1);
-	uint32_t hash = (uint32_t)XXH3_64bits(key, key_bytes);
 	struct table_entry *entry;
 	struct table_slot *slot;
 
@@ -92,6 +91,35 @@ void *table__get(struct table *table, const void *key, size_t key_bytes)
 	*(char *)mempcpy(entry->data + key_at, key, key_bytes) = '\0';
 	*slot = (struct table_slot){ entry, hash, (uint32_t)key_bytes };
 	return entry->data;
+}
+
+void *table__get(struct table *table, const void *key, size_t key_bytes)
+{
+	return get(table, key, key_bytes, (uint32_t)XXH3_64bits(key, key_bytes));
+}
+
+void table__get_texts(struct table *table, const char *const *texts, size_t count, void **values)
+{
+	size_t lengths[TABLE_TEXTS_AT_ONCE], mask = table->index_size - 1;
+	uint32_t hashes[TABLE_TEXTS_AT_ONCE];
+
+	for (size_t i = 0; i < count; i++) {
+		lengths[i] = strlen(texts[i]);
+		hashes[i] = (uint32_t)XXH3_64bits(texts[i], lengths[i]);
+		if (table->index)
+			__builtin_prefetch(&table->index[hashes[i] & mask]);
+	}
+	for (size_t i = 0; i < count && table->index; i++) {
+		const struct table_slot *slot = &table->index[hashes[i] & mask];
+
+		if (slot->entry) {
+			__builtin_prefetch(slot->entry);
+			__builtin_prefetch(slot->entry->data + table->value_bytes +
+					   slot->key_bytes);
+		}
+	}
+	for (size_t i = 0; i < count; i++)
+		values[i] = get(table, texts[i], lengths[i], hashes[i]);
 }
 
 void table__clear(struct table *table)

@@ -12,6 +12,8 @@
 #include "common/arena.h"
 #include "common/vector.h"
 
+#define TABLE_TEXTS_AT_ONCE 32
+
 struct table_slot;
 
 struct table {
@@ -26,12 +28,14 @@ struct table {
 
 /* The key's value, which is all zeros at first. NULL when out of memory. */
 void *table__get(struct table *table, const void *key, size_t key_bytes);
+/* The same for up to TABLE_TEXTS_AT_ONCE strings, which then wait for memory side by side. */
+void table__get_texts(struct table *table, const char *const *texts, size_t count, void **values);
 void *table__find(const struct table *table, const void *key, size_t key_bytes); /* or NULL */
 void table__clear(struct table *table);
 /* `compare` gets pointers to value pointers. Changes the order of `values`, not the numbers. */
 void table__sort(struct table *table, int (*compare)(const void *, const void *));
 
-/* Of a value that a table returned. The key is followed by a NUL. */
+/* Of a value that a table returned. The key follows the value, aligned, and ends in a NUL. */
 const void *table__key(const void *value);
 uint32_t table__number(const void *value);
 

@@ -5,6 +5,8 @@
 
 #include "common/macros.h"
 
+#define LOOK_AHEAD ((size_t)4)
+
 static const char folded_mark[] = "[smaller frames]";
 
 /* Level 0 is the thread. NULL past the leaf. Equal texts have equal pointers. */
@@ -39,26 +41,91 @@ static const char *kind_at(const struct tree_stack *stack, size_t level)
 	}
 }
 
-static size_t shared_levels(const struct flame_tree *tree, const struct tree_stack *a,
-			    const struct tree_stack *b)
-{
-	size_t level = 0, most = MIN(a->stack->depth, b->stack->depth);
+/* A stack's place in the order, with its text at the level being sorted. */
+struct place {
+	const struct tree_stack *stack;
+	const char *text;
+};
 
-	if (a->thread != b->thread)
-		return 0;
-	while (level < most && (a->stack->frames[level] == b->stack->frames[level] ||
-				text_at(tree, a, level + 1) == text_at(tree, b, level + 1)))
-		level++;
-	return level + 1;
+/* Places whose stacks are known to be equal below `level`. */
+struct group {
+	size_t first, count, level;
+};
+
+struct merger {
+	struct flame_tree *tree;
+	struct place *places;
+	size_t *shared; /* for each place, how many levels it has in common with the one before */
+	VECTOR(struct group) unsorted;
+	VECTOR(uint32_t) names; /* by a frame's number: that of its name plus one, or 0 */
+};
+
+/* A place's stack. Stacks lie scattered in memory, so this starts to load those that follow. */
+static inline const struct tree_stack *visit(const struct merger *merger, size_t at, size_t level)
+{
+	const struct place *places = merger->places;
+
+	if (at + 3 * LOOK_AHEAD < merger->tree->stacks.count) {
+		const struct stack *near = places[at + LOOK_AHEAD].stack->stack;
+
+		__builtin_prefetch(places[at + 3 * LOOK_AHEAD].stack);
+		__builtin_prefetch(places[at + 2 * LOOK_AHEAD].stack->stack);
+		__builtin_prefetch(near->frames + MIN(level, near->depth));
+		__builtin_prefetch(near->frames + near->depth);
+	}
+	return places[at].stack;
+}
+
+static size_t shared_levels(const struct merger *merger, struct group group)
+{
+	const struct tree_stack *a = merger->places[group.first].stack;
+	size_t most = a->stack->depth + 1;
+
+	for (size_t i = 1; i < group.count && most > group.level; i++) {
+		const struct tree_stack *b = visit(merger, group.first + i, group.level);
+		size_t level = group.level;
+
+		most = MIN(most, b->stack->depth + 1);
+		while (level < most &&
+		       ((level && a->stack->frames[level - 1] == b->stack->frames[level - 1]) ||
+			text_at(merger->tree, a, level) == text_at(merger->tree, b, level)))
+			level++;
+		most = level;
+	}
+	return most;
 }
 
 /* Any order that keeps common callers together will do, so it compares addresses. */
-static int compare_stacks(const void *left, const void *right, void *tree)
+static int compare_places(const void *left, const void *right)
 {
-	size_t level = shared_levels(tree, left, right);
+	const struct place *a = left, *b = right;
 
-	return COMPARE((uintptr_t)text_at(tree, left, level),
-		       (uintptr_t)text_at(tree, right, level));
+	return COMPARE((uintptr_t)a->text, (uintptr_t)b->text);
+}
+
+/* Sorts by the first level that differs. Comparing whole stacks would reread their callers. */
+static int split(struct merger *merger, struct group group)
+{
+	struct place *places = merger->places + group.first;
+	size_t level = shared_levels(merger, group);
+
+	for (size_t i = 0; i < group.count; i++)
+		places[i].text =
+			text_at(merger->tree, visit(merger, group.first + i, level), level);
+	qsort(places, group.count, sizeof(*places), compare_places);
+	for (size_t start = 0, end = 1; start < group.count; end++) {
+		if (end < group.count) {
+			merger->shared[group.first + end] = level;
+			if (places[end].text == places[start].text)
+				continue;
+		}
+		if (places[start].text && end - start > 1 &&
+		    vector__push(&merger->unsorted,
+				 (struct group){ group.first + start, end - start, level + 1 }))
+			return -ENOMEM;
+		start = end;
+	}
+	return 0;
 }
 
 static int add_node(struct flame_tree *tree, const char *text, const char *kind,
@@ -74,24 +141,61 @@ static int add_node(struct flame_tree *tree, const char *text, const char *kind,
 	return vector__push(&tree->nodes, node);
 }
 
+/* A frame's name is looked up only once. */
+static int add_level(struct merger *merger, const struct tree_stack *stack, size_t level)
+{
+	struct flame_tree *tree = merger->tree;
+	struct tree_node node = { .depth = (uint32_t)level };
+	size_t slot = level ? frame__number(stack->stack->frames[level - 1]) : 0;
+
+	while (slot >= merger->names.count)
+		if (vector__push(&merger->names, 0))
+			return -ENOMEM;
+	if (level && merger->names.items[slot]) {
+		node.name = merger->names.items[slot] - 1;
+		return vector__push(&tree->nodes, node);
+	}
+	if (add_node(tree, text_at(tree, stack, level), kind_at(stack, level), node))
+		return -ENOMEM;
+	if (level)
+		merger->names.items[slot] = tree->nodes.items[tree->nodes.count - 1].name + 1;
+	return 0;
+}
+
 /* A stack sorts before those that continue it, so its leaf is always the latest node. */
+static int add_stack(struct merger *merger, const struct tree_stack *stack, size_t shared)
+{
+	struct flame_tree *tree = merger->tree;
+
+	for (size_t level = shared; level <= stack->stack->depth; level++)
+		if (add_level(merger, stack, level))
+			return -ENOMEM;
+	tree->nodes.items[tree->nodes.count - 1].self[stack->side] += stack->value;
+	tree->total[stack->side] += stack->value;
+	return 0;
+}
+
 static int merge(struct flame_tree *tree)
 {
-	if (tree->stacks.count)
-		qsort_r(tree->stacks.items, tree->stacks.count, sizeof(struct tree_stack),
-			compare_stacks, tree);
-	vector__each(stack, &tree->stacks) {
-		size_t level =
-			stack == tree->stacks.items ? 0 : shared_levels(tree, stack - 1, stack);
+	size_t count = tree->stacks.count;
+	struct merger merger = { .tree = tree,
+				 .places = calloc(count + 1, sizeof(*merger.places)),
+				 .shared = calloc(count + 1, sizeof(*merger.shared)) };
+	int err = merger.places && merger.shared ? 0 : -ENOMEM;
 
-		for (; level <= stack->stack->depth; level++)
-			if (add_node(tree, text_at(tree, stack, level), kind_at(stack, level),
-				     (struct tree_node){ .depth = (uint32_t)level }))
-				return -ENOMEM;
-		tree->nodes.items[tree->nodes.count - 1].self[stack->side] += stack->value;
-		tree->total[stack->side] += stack->value;
-	}
-	return 0;
+	for (size_t i = 0; i < count && !err; i++)
+		merger.places[i].stack = &tree->stacks.items[i];
+	if (count && !err)
+		err = split(&merger, (struct group){ .count = count });
+	while (merger.unsorted.count && !err)
+		err = split(&merger, merger.unsorted.items[--merger.unsorted.count]);
+	for (size_t i = 0; i < count && !err; i++)
+		err = add_stack(&merger, visit(&merger, i, merger.shared[i]), merger.shared[i]);
+	free(merger.places);
+	free(merger.shared);
+	vector__free(&merger.unsorted);
+	vector__free(&merger.names);
+	return err;
 }
 
 /* Each node's share of both sides, with its descendants'. The caller frees the array. */
