@@ -45,13 +45,19 @@ export function percent(share: Maybe, decimals = 1): string {
   return share == null || !isFinite(share) ? UNKNOWN : `${(100 * share).toFixed(decimals)}%`;
 }
 
+/** Halves go to the even number, as in the collector's sentences that stand beside it. */
+export const wholePercent = (value: number) =>
+  `${value % 1 === 0.5 ? 2 * Math.round(value / 2) : Math.round(value)}%`;
+
 export const points = (change: number) =>
   `${change < 0 ? "−" : "+"}${Math.abs(100 * change).toFixed(1)}`;
 export const clock = (ns: number) => new Date(ns / 1e6).toLocaleTimeString("en-GB");
 export const moment = (ns: number) =>
   `${new Date(ns / 1e6).toLocaleDateString("en-GB", { dateStyle: "medium" })}, ${clock(ns)}`;
 export const span = (startNs: number, endNs: number) =>
-  `${moment(startNs)} to ${endNs - startNs < 43200e9 ? clock(endNs) : moment(endNs)}`;
+  moment(startNs) === moment(endNs)
+    ? moment(startNs)
+    : `${moment(startNs)} to ${endNs - startNs < 43200e9 ? clock(endNs) : moment(endNs)}`;
 export const ago = (ns: number, nowNs = Date.now() * 1e6) =>
   nowNs - ns < 1e9 ? "now" : `${duration(Math.round((nowNs - ns) / 1e9) * 1e9)} ago`;
 

@@ -150,7 +150,6 @@ function Profile({
   const base = flame.base?.total ? baseName(query) : undefined;
   const whole = useMemo(() => Tree.from(flame), [flame]);
   const tree = useMemo(() => (python ? whole.pythonOnly() : whole), [whole, python]);
-  const keys = useMemo(() => tree.keys(), [tree]);
   const found = useMemo(
     () => (search ? tree.search(tree.names.map(matcher(search))) : undefined),
     [tree, search],
@@ -160,7 +159,7 @@ function Profile({
       flame.unit === "ns" ? duration : (value: number) => `${count(value)} ${flame.unit}`;
     return { totals: [whole.total[0][0], whole.total[1][0]], base, format };
   }, [flame, whole, base]);
-  const focus = zoom ? Math.max(keys.indexOf(parseInt(zoom, 36)), 0) : 0;
+  const focus = zoom ? Math.max(tree.keys().indexOf(parseInt(zoom, 36)), 0) : 0;
 
   // A finding's function may sleep rather than run, so its link leaves the type open.
   const elsewhere = query.type === "auto" && !fetched.loading && !found?.value;
@@ -210,7 +209,7 @@ function Profile({
             scale={scale}
             focus={focus}
             found={found}
-            pick={(node) => change({ zoom: node > 0 && keys[node].toString(36) })}
+            pick={(node) => change({ zoom: node > 0 && tree.keys()[node].toString(36) })}
           />
         )}
       </Card>

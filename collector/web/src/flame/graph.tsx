@@ -8,6 +8,8 @@ import type { Found, Tree } from "./tree";
 import { type Frame, visibleFrames } from "./visible";
 
 const ROW = 20;
+/** The library hides the label of a narrower frame. */
+const LEAST_LABEL_PIXELS = 35;
 /** The change of share that gets the deepest colour. */
 const STRONGEST_CHANGE = 0.15;
 
@@ -106,6 +108,12 @@ export function Graph({ label, tree, scale, focus = 0, found, upwards = false, p
     const groups = drawn().on("click", null);
     groups.attr("class", ({ data }) => `frame ${data.role}${data.matched ? " matched" : ""}`);
     groups.select("rect").attr("width", ({ x0, x1 }) => (x1 - x0) * width);
+    // Most frames are too narrow for a label, and a hidden one still has to be laid out.
+    groups.select("title").remove();
+    groups
+      .filter(({ x0, x1 }) => (x1 - x0) * width < LEAST_LABEL_PIXELS)
+      .select("foreignObject")
+      .remove();
     groups.select("div").text(({ data }) => data.name);
     return () => chart.destroy();
   }, [frames, tree, scale, width, upwards, dark]);

@@ -3,13 +3,40 @@
 import type { Schemas } from "../api";
 import { hash } from "../theme";
 
-/** The subject's values, and those of what it is compared with. */
+/** The subject's values, and those of what it is compared with: zeros if there is nothing. */
 type Sides = [Float64Array, Float64Array];
+
+function sumUp(self: Float64Array, parent: Int32Array): Float64Array {
+  const total = self.slice();
+  for (let node = parent.length - 1; node > 0; node--) total[parent[node]] += total[node];
+  return total;
+}
+
+function link(parent: Int32Array): Int32Array[] {
+  const firstChild = new Int32Array(parent.length);
+  const nextSibling = new Int32Array(parent.length);
+  for (let node = parent.length - 1; node > 0; node--) {
+    nextSibling[node] = firstChild[parent[node]];
+    firstChild[parent[node]] = node;
+  }
+  return [firstChild, nextSibling];
+}
+
+function parentsOf(depths: number[]): Int32Array {
+  const parent = new Int32Array(depths.length + 1);
+  const path = [0];
+  for (let node = 1; node < parent.length; node++) {
+    parent[node] = path[depths[node - 1]];
+    path[depths[node - 1] + 1] = node;
+  }
+  return parent;
+}
 
 export class Tree {
   readonly total: Sides;
   readonly firstChild: Int32Array;
   readonly nextSibling: Int32Array;
+  private knownKeys?: Uint32Array;
 
   constructor(
     readonly names: string[],
@@ -17,33 +44,28 @@ export class Tree {
     readonly name: Int32Array,
     readonly parent: Int32Array,
     readonly self: Sides,
+    readonly compared: boolean,
   ) {
-    const [own, base] = (this.total = [self[0].slice(), self[1].slice()]);
-    this.firstChild = new Int32Array(name.length);
-    this.nextSibling = new Int32Array(name.length);
-    for (let node = name.length - 1; node > 0; node--) {
-      const up = parent[node];
-      own[up] += own[node];
-      base[up] += base[node];
-      this.nextSibling[node] = this.firstChild[up];
-      this.firstChild[up] = node;
-    }
+    this.total = [sumUp(self[0], parent), compared ? sumUp(self[1], parent) : self[1]];
+    [this.firstChild, this.nextSibling] = link(parent);
   }
 
   static from(flame: Schemas["Flame"]): Tree {
     const size = flame.name.length + 1;
-    const [name, parent] = [new Int32Array(size), new Int32Array(size)];
+    const name = new Int32Array(size);
     const self: Sides = [new Float64Array(size), new Float64Array(size)];
-    const path = [0];
     name[0] = flame.names.length;
     name.set(flame.name, 1);
     self[0].set(flame.self, 1);
     self[1].set(flame.base_self ?? [], 1);
-    for (let node = 1; node < size; node++) {
-      parent[node] = path[flame.depth[node - 1]];
-      path[flame.depth[node - 1] + 1] = node;
-    }
-    return new Tree([...flame.names, "all"], [...flame.kinds, "thread"], name, parent, self);
+    return new Tree(
+      [...flame.names, "all"],
+      [...flame.kinds, "thread"],
+      name,
+      parentsOf(flame.depth),
+      self,
+      Boolean(flame.base_self),
+    );
   }
 
   /** Python frames, threads and marks. The time of the others goes to their callers. */
@@ -102,13 +124,14 @@ export class Tree {
 
   /** For each node, a number that follows from its path alone, and so can go into an address. */
   keys(): Uint32Array {
+    if (this.knownKeys) return this.knownKeys;
     const hashes = this.names.map((name) => hash(name));
     const keys = new Uint32Array(this.name.length);
     for (let node = 1; node < keys.length; node++) {
       const above = keys[this.parent[node]];
       keys[node] = Math.imul(above ^ (above >>> 15), 0x2c1b3c6d) + hashes[this.name[node]];
     }
-    return keys;
+    return (this.knownKeys = keys);
   }
 
   /** The value of the stacks with a matching name, and which nodes have a match at or below them. */
@@ -132,22 +155,26 @@ export class Tree {
       new Float64Array(this.names.length),
     ];
     const [self, total] = [sides(), sides()];
+    for (const side of this.compared ? [0, 1] : [0]) this.sumByName(side, self[side], total[side]);
+    return { self, total };
+  }
+
+  private sumByName(side: number, selfSums: Float64Array, totalSums: Float64Array) {
+    const { name, parent, firstChild, nextSibling } = this;
+    const [self, total] = [this.self[side], this.total[side]];
     const open = new Int32Array(this.names.length);
-    for (let node = this.firstChild[0]; node;) {
-      const name = this.name[node];
-      for (let side = 0; side < 2; side++) {
-        self[side][name] += this.self[side][node];
-        if (!open[name]) total[side][name] += this.total[side][node];
-      }
-      if (this.firstChild[node]) {
-        open[name]++;
-        node = this.firstChild[node];
+    for (let node = firstChild[0]; node;) {
+      const own = name[node];
+      selfSums[own] += self[node];
+      if (!open[own]) totalSums[own] += total[node];
+      if (firstChild[node]) {
+        open[own]++;
+        node = firstChild[node];
         continue;
       }
-      while (node && !this.nextSibling[node]) open[this.name[(node = this.parent[node])]]--;
-      node = this.nextSibling[node];
+      while (node && !nextSibling[node]) open[name[(node = parent[node])]]--;
+      node = nextSibling[node];
     }
-    return { self, total };
   }
 }
 
@@ -190,6 +217,7 @@ class Builder {
       new Int32Array(this.name),
       new Int32Array(this.parent),
       self,
+      this.source.compared,
     );
   }
 }

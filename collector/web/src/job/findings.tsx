@@ -1,5 +1,5 @@
 import { type Schemas, snapshot } from "../api";
-import { percent, rankList, sentence, span } from "../format";
+import { rankList, sentence, span, wholePercent } from "../format";
 import { Badge } from "../parts/states";
 import { href, period, type Query } from "../route";
 
@@ -85,9 +85,7 @@ export function Findings({ report, selected }: { report: Schemas["Report"]; sele
         <article class={`card finding ${finding.open === false ? "unsure" : ""}`}>
           <div class="row">
             <Badge tone="bad">{findingTitle(finding)}</Badge>
-            {finding.cost && (
-              <b>Costs {percent(finding.cost.percent / 100, 0)} of the job's time</b>
-            )}
+            {finding.cost && <b>Costs {wholePercent(finding.cost.percent)} of the job's time</b>}
             <span class="muted grow">
               {span(finding.start_ns, finding.end_ns)}
               {finding.closed && ` · ${finding.closed.replaceAll("_", " ")}`}

@@ -25,12 +25,15 @@ const METRICS: Record<string, string> = {
 /** A smaller difference never gets the full colour, so that a healthy job looks calm. */
 const LEAST_SCALE = 0.2;
 const TIME_AXIS = 22;
+const LABEL_HEIGHT = 14;
 
 /** One metric of a series, laid out. */
 class Grid {
   readonly rowHeight: number;
   readonly height: number;
   readonly scale: number;
+  /** The cell that sets the scale, if any does. */
+  readonly hottest?: Cell;
 
   constructor(
     readonly series: Series,
@@ -44,6 +47,8 @@ class Grid {
       rows.map((_, row) => this.excess({ row, column }) ?? 0),
     );
     this.scale = excesses.reduce((most, excess) => Math.max(most, excess), LEAST_SCALE);
+    const at = excesses.indexOf(this.scale);
+    if (at >= 0) this.hottest = { row: at % rows.length, column: Math.floor(at / rows.length) };
   }
 
   cells(column: number): Schemas["HeatCells"] | undefined {
@@ -86,6 +91,23 @@ class Grid {
   }
 }
 
+/** Where not every row has a label, the hottest gets its own: a neighbour's would mislead. */
+function labelRows(pen: CanvasRenderingContext2D, grid: Grid) {
+  const { series, rowHeight } = grid;
+  const every = rowHeight < LABEL_HEIGHT ? Math.ceil(32 / rowHeight) : 1;
+  const hottest = every > 1 ? grid.hottest : undefined;
+  const label = (text: string, row: number) =>
+    pen.fillText(text, AXIS_WIDTH - 8, Math.max((row + 0.5) * rowHeight, 6));
+  pen.textAlign = "right";
+  pen.fillStyle = colour("muted");
+  for (let row = 0; row < series.rows.length; row += every)
+    if (!hottest || Math.abs(row - hottest.row) * rowHeight >= LABEL_HEIGHT)
+      label(grid.ranks(row), row);
+  const rank = hottest && grid.cells(hottest.column)?.ranks[hottest.row];
+  pen.fillStyle = colour("text");
+  if (hottest) label(rank != null && rank >= 0 ? `Rank ${rank}` : "No rank", hottest.row);
+}
+
 function draw(canvas: HTMLCanvasElement, grid: Grid) {
   const { rows, columns } = grid.series;
   const pen = prepare(canvas, grid.width, grid.height + TIME_AXIS);
@@ -100,14 +122,8 @@ function draw(canvas: HTMLCanvasElement, grid: Grid) {
       pen.fillRect(x, y, width - (width > 8 ? gap : 0), height - gap);
     }),
   );
+  labelRows(pen, grid);
   pen.fillStyle = colour("muted");
-  pen.textAlign = "right";
-  for (
-    let row = 0;
-    row < rows.length;
-    row += Math.ceil(grid.rowHeight < 14 ? 32 / grid.rowHeight : 1)
-  )
-    pen.fillText(grid.ranks(row), AXIS_WIDTH - 8, Math.max((row + 0.5) * grid.rowHeight, 6));
   pen.textAlign = "left";
   let free = 0;
   for (const { start_ns } of columns) {
@@ -116,6 +132,9 @@ function draw(canvas: HTMLCanvasElement, grid: Grid) {
     pen.fillText(clock(start_ns), x, grid.height + 13);
     free = x + 130;
   }
+  const end = timeRange(grid.series)[1];
+  pen.textAlign = "right";
+  if (grid.x(end) > free) pen.fillText(clock(end), grid.x(end), grid.height + 13);
 }
 
 function Reading({ grid, cell }: { grid: Grid; cell: Cell }) {

@@ -53,7 +53,12 @@ function options(
 ): uPlot.Options {
   const lines = { stroke: colour("line"), width: 1 };
   const axis = { stroke: colour("muted"), font: FONT, grid: lines, ticks: { show: false } };
-  const edge = { stroke: "transparent", points: { show: false } };
+  // A single step has no band, so its ends are drawn as dots.
+  const pale = `${colour("blue")}33`;
+  const edge = {
+    stroke: "transparent",
+    points: { show: data[0].length === 1, size: 9, width: 0, fill: pale },
+  };
   const select = (plot: uPlot) => {
     const { left, width } = plot.select;
     if (width > 3)
@@ -86,7 +91,7 @@ function options(
       },
       edge,
     ],
-    bands: [{ series: [1, 3], fill: `${colour("blue")}33` }],
+    bands: [{ series: [1, 3], fill: pale }],
     hooks: { setSelect: [select], setCursor: [hover] },
   };
 }

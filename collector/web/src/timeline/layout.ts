@@ -39,10 +39,13 @@ function labelOf({ kind, device, id, thread }: Schemas["Track"]): string {
   }[kind];
 }
 
+/** What an import calls the node of a file that names none. */
+const UNKNOWN_NODE = "imported";
+
 function headingOf({ rank, helper, process, pid, node }: Schemas["Track"]): string {
   const who =
     rank === null ? `${process} ${pid}` : helper ? `Rank ${rank}, helper ${pid}` : `Rank ${rank}`;
-  return `${who} on ${node}`;
+  return node === UNKNOWN_NODE ? who : `${who} on ${node}`;
 }
 
 export const rowHeight = (row: Row) => Math.max(row.lanes.length, 1) * LANE + PADDING;
