@@ -40,7 +40,7 @@ BENCHMARKS = {
         gpu_costs.kernel_shares,
         import_costs.against_hta,
         import_costs.large_import,
-        page_costs.flame_graph,
+        page_costs.flame_page,
         soaking.soak,
         trace_costs.export,
     )

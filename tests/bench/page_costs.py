@@ -35,11 +35,10 @@ def distinct_stacks():
     return [total("sample", ";".join(s), round(noise.paretovariate(1.5))) for s in stacks]
 
 
-def flame_graph(lab):
+def flame_page(lab):
     totals = distinct_stacks()
-    site = start_ui(
-        store(lab, [batch("big", totals[at : at + 500]) for at in range(0, STACKS, 500)])
-    )
+    parts = [totals[at : at + 500] for at in range(0, STACKS, 500)]
+    site = start_ui(store(lab, [batch("big", part, share_frames=True) for part in parts]))
     server = Path(f"/proc/{lab.processes[-1].pid}/stat")
     nodes = len(site.json("flame", job="big")["name"])
     whole, server_cpu, page_cpu = [], [], []

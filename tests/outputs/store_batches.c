@@ -2,6 +2,7 @@
 #include <jansson.h>
 #include <string.h>
 
+#include "collector/analysis/table.h"
 #include "common/log.h"
 #include "tests/unit/collector/batches.h"
 
@@ -90,6 +91,30 @@ static void set_clock(Wire__Batch *wire, const json_t *description)
 		wire->processes[i]->start_ns += wire->monotonic_offset_ns;
 }
 
+/* Leaves one of each frame, as an agent does. */
+static void share_frames(Wire__Batch *wire)
+{
+	struct table distinct = TABLE(Wire__Frame *);
+
+	for (size_t i = 0; i < wire->n_stacks; i++) {
+		for (size_t at = 0; at < wire->stacks[i]->n_frames; at++) {
+			Wire__Frame *f = wire->frames[wire->stacks[i]->frames[at]];
+			uint64_t key[] = { f->kind, f->name, f->library,    f->offset,
+					   f->file, f->line, f->first_line, f->scanned };
+			Wire__Frame **kept = table__get(&distinct, key, sizeof(key));
+
+			if (!kept)
+				abort();
+			*kept = f;
+			wire->stacks[i]->frames[at] = table__number(kept);
+		}
+	}
+	wire->n_frames = 0;
+	table__each(Wire__Frame *, kept, &distinct)
+		wire->frames[wire->n_frames++] = *kept;
+	table__clear(&distinct);
+}
+
 static struct batch *build(const json_t *description)
 {
 	struct batch *batch = batch__new((struct batch_header){
@@ -111,6 +136,8 @@ static struct batch *build(const json_t *description)
 		(text(description, "capture") ? add_event : add_total)(batch, item);
 	json_object_foreach(json_object_get(description, "losses"), name, item)
 		batch__loss(batch, name, json_integer_value(item))->unknown = json_is_null(item);
+	if (flag(description, "share_frames"))
+		share_frames(batch__wire(batch));
 	set_clock(batch__wire(batch), description);
 	return batch;
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "collector/analysis/table.h"
 #include "collector/store/writer.h"
 #include "common/clock.h"
 #include "common/message.h"
@@ -13,6 +14,7 @@ struct batch {
 	Wire__Profile profile;
 	Wire__Timeline timeline;
 	VECTOR(void *) blocks;
+	struct table strings; /* numbered as in `wire` */
 };
 
 void *batch__allocate(struct batch *batch, size_t bytes)
@@ -82,6 +84,7 @@ void batch__free(struct batch *batch)
 	vector__each(block, &batch->blocks)
 		free(*block);
 	vector__free(&batch->blocks);
+	table__clear(&batch->strings);
 	free(batch->wire.strings);
 	free(batch->wire.frames);
 	free(batch->wire.stacks);
@@ -95,9 +98,12 @@ void batch__free(struct batch *batch)
 
 uint32_t batch__string(struct batch *batch, const char *text)
 {
-	for (uint32_t i = 0; i < batch->wire.n_strings; i++)
-		if (!strcmp(batch->wire.strings[i], text))
-			return i;
+	const void *known = table__get(&batch->strings, text, strlen(text));
+
+	if (!known)
+		abort();
+	if (table__number(known) < batch->wire.n_strings)
+		return table__number(known);
 	return APPEND(&batch->wire, strings, keep_text(batch, text));
 }
 
