@@ -56,7 +56,13 @@ static struct pace compare(const struct lengths *lengths, bool by_steps)
 	pace.slowed = pace.before_ns > 0 && since <= earlier &&
 		      pace.now_ns >= fmax(SLOWED * pace.before_ns,
 					  pace.before_ns + SLOWED_DEVIATIONS * deviation);
-	pace.since_ns = pace.slowed ? lengths->start_ns[since] : 0;
+	if (!pace.slowed)
+		return pace;
+	pace.since_ns = lengths->start_ns[since];
+	/* Some of the earlier beats may be slow already, and would hide part of the cost. */
+	copy = *lengths;
+	if (since)
+		pace.before_ns = statistics__median(copy.ns, since);
 	return pace;
 }
 
