@@ -146,7 +146,7 @@ class TestStandstills:
         node.blame(jobs["stopped"], "hang", "rank_missing", evidence=mentions("stopped"))
 
     def test_a_rank_is_dead(self, node, jobs):
-        assert "SIGKILL" in node.blame(jobs["dead_rank"], "dead_rank", "killed")["summary"]
+        node.blame(jobs["dead_rank"], "dead_rank", "killed", summary=lambda text: "SIGKILL" in text)
 
 
 def test_a_real_ddp_job_on_two_nodes_with_no_change_to_its_code(lab, kafka):
