@@ -287,7 +287,7 @@ int chunker__flush(struct chunker *chunker, bool last)
 	batch.timeline = &timeline;
 	batch.losses = losses;
 	batch.n_losses = last ? ARRAY_SIZE(losses) : 0;
-	err = chunker->failed ? -ENOMEM : message__encode(&batch, &data, &bytes);
+	err = chunker->failed ? -ENOMEM : message__encode_large(&batch, &data, &bytes);
 	err = err ?: chunker->sink(chunker->context, &batch, data, bytes);
 	free(data);
 	chunker->chunk++;
