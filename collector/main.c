@@ -1,7 +1,6 @@
 /* main.c - lockstep-collector: wires a source of messages, the store and the HTTP server. */
 #include <errno.h>
 #include <limits.h>
-#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -19,12 +18,12 @@
 
 #include "collector/upkeep/upkeep.h"
 #include "common/clock.h"
+#include "common/heap.h"
 #include "common/log.h"
 
 #define RETRY_MS 2000
 #define LOCK_WAIT_NS (2 * NS_PER_S) /* for a predecessor that is just ending */
 #define FAREWELL_S 2
-#define HEAP_KEPT_BYTES (16 << 20)
 
 struct settings {
 	struct api_services services;
@@ -171,7 +170,7 @@ static int start_metrics(struct collector *c)
 	return health__start(&settings->health, &c->health);
 }
 
-/* It stays ready with no broker and with a full disk, since it still answers queries. */
+/* A broker or a store that fails shows in the metrics, and leaves the collector ready. */
 static void note_turn(struct collector *c, int result)
 {
 	c->counters.failing = result < 0;
@@ -277,9 +276,7 @@ int main(int argc, char **argv)
 	struct collector c = { .lock_fd = -1 };
 	int status, err;
 
-	/* Or else each message's memory would come from the kernel, and go back to it. */
-	mallopt(M_MMAP_THRESHOLD, HEAP_KEPT_BYTES);
-	mallopt(M_TRIM_THRESHOLD, 2 * HEAP_KEPT_BYTES);
+	heap__keep_freed_buffers();
 	if (parse_settings(&c.settings, argc, argv, &status)) {
 		err = start(&c) ?: serve(&c);
 		status = err == -EINVAL ? EXIT_USAGE : err != 0;

@@ -2,17 +2,16 @@
 #include "collector/import/import.h"
 
 #include <inttypes.h>
-#include <malloc.h>
 #include <string.h>
 
 #include "collector/cli/commands.h"
 #include "collector/client/progress.h"
 #include "collector/client/client.h"
+#include "common/heap.h"
 #include "common/log.h"
 #include "common/utf8.h"
 
 #define JOB_BYTES 256 /* as in the agent */
-#define KEPT_BUFFER_BYTES (16 << 20)
 
 #define FIELD(name) offsetof(struct import_options, name)
 
@@ -115,9 +114,7 @@ int command__import(int argc, char **argv)
 		return status;
 	if (!check_job(options.job))
 		return EXIT_USAGE;
-	/* Each chunk would otherwise get its buffers from the kernel anew, and give them back. */
-	mallopt(M_MMAP_THRESHOLD, KEPT_BUFFER_BYTES);
-	mallopt(M_TRIM_THRESHOLD, 2 * KEPT_BUFFER_BYTES);
+	heap__keep_freed_buffers();
 	for (int i = first; i < argc && !err; i++)
 		err = import_files__add(&files, argv[i]);
 	err = err ?: run(options, &files);
