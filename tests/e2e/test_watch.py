@@ -116,7 +116,7 @@ def test_a_save_gives_traces_and_profiles_of_its_steps(job, tmp_path):
     assert "one_step" in (output / "profile.collapsed").read_text()
     assert f"from capture {output.name}" in (output / "report.txt").read_text()
     report = json.loads((output / "report.json").read_text())
-    assert [item["step"] for item in report["steps"]["items"]] == list(steps)
+    assert [item["step"] for item in report["steps"]["items"]] == sorted(steps)
     assert (output / "profile_offcpu.txt").exists() and not (output / "profile_gpu.txt").exists()
     assert re.search(r'json:4: the activity "NPU"', watcher.process.stderr)
     assert re.search(r'json:\d+: the key "is_rank"', watcher.process.stderr)
