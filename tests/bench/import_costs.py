@@ -5,12 +5,13 @@ import json
 import shutil
 
 import pytest
-from meters import show
+from meters import compare, show
 
 from harness.paths import BIN, CACHE, recorded_trace
 
 ROUNDS = 3
 SETS = ("dlrm_8rank", "nccl_parser_config", "trace_diff_test")
+AGAINST_HTA = (("time", "s", 10), ("CPU", "s", 10), ("memory", "MB", 5))
 # The analyses that the report also makes.
 HTA = """
 import sys
@@ -50,11 +51,9 @@ def against_hta(lab):
             first, second = import_and_report(lab, folder)
             ours.append((first[0] + second[0], first[1] + second[1], max(first[2], second[2])))
             theirs.append(measure(lab, python, "-c", HTA, folder))
-        for index, (what, unit) in enumerate((("time", "s"), ("CPU", "s"), ("memory", "MB"))):
-            show(f"{name}: import and report, {what}", [run[index] for run in ours], unit)
-            ratios = [hta[index] / run[index] for run, hta in zip(ours, theirs, strict=True)]
-            target = 5 if what == "memory" else 10
-            show(f"{name}: HTA's {what} over ours (at least {target})", ratios, "times")
+        for column, (what, unit, times) in enumerate(AGAINST_HTA):
+            our, their = ([run[column] for run in runs] for runs in (ours, theirs))
+            compare(f"Import and report of {name}: {what}", our, "HTA", their, unit, times)
 
 
 def write_large(path, size):

@@ -1,10 +1,13 @@
-"""Runs the benchmarks, one after another. They need root and a machine that does nothing else."""
+"""Runs the benchmarks and prints one table. They need root and a machine that does nothing else."""
 
 import argparse
 import os
 import platform
 import re
+import sys
 import tempfile
+import time
+import traceback
 from contextlib import closing
 from pathlib import Path
 
@@ -18,6 +21,7 @@ import import_costs
 import page_costs
 import pytest
 import soaking
+import table
 import trace_costs
 
 from harness import Lab
@@ -47,6 +51,22 @@ BENCHMARKS = {
 }
 
 
+def run(name):
+    """Whether it ran or was skipped. One that fails does not cost the others their rows."""
+    start = time.monotonic()
+    with tempfile.TemporaryDirectory() as folder, closing(Lab(Path(folder))) as lab:
+        try:
+            BENCHMARKS[name](lab)
+        except pytest.skip.Exception as skip:
+            table.add(table.Row(f"{name}, which {skip}", verdict="skipped"))
+        except Exception:
+            print(lab.report(), traceback.format_exc(), sep="\n")
+            table.add(table.Row(name, verdict="FAILED"))
+            return False
+    print(f"[{name} took {time.monotonic() - start:.0f} s]", flush=True)
+    return True
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; all by default")
@@ -55,16 +75,10 @@ def main():
         parser.error(f"no benchmark is named {', '.join(sorted(unknown))}")
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
     print(f"{os.cpu_count()} cores of {model[1] if model else '?'}, Linux {platform.release()}")
-    for name in names:
-        with tempfile.TemporaryDirectory() as folder, closing(Lab(Path(folder))) as lab:
-            try:
-                BENCHMARKS[name](lab)
-            except pytest.skip.Exception as skip:
-                print(f"{name}: skipped; it {skip}")
-            except AssertionError:
-                print(lab.report())
-                raise
+    failures = [name for name in names if not run(name)]
+    print(f"\n{table.render()}")
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -6,6 +6,8 @@ import statistics
 import time
 from pathlib import Path
 
+import table
+
 
 def cpu_ns(pid):
     """Of all its threads."""
@@ -46,18 +48,52 @@ def sleep_to_boundary(seconds):
     return boundary
 
 
-def show(measure, values, unit, target=None):
-    """The median and the range."""
-    spread = f"({min(values):.3g} to {max(values):.3g}, {len(values)} runs)" * (len(values) > 1)
-    median = statistics.median(values)
-    verdict = (
-        "" if target is None else f"target {target}: {'met' if median <= target else 'MISSED'}"
+def number(value):
+    """Three digits, and no exponent."""
+    return (
+        f"{value:,.0f}"
+        if abs(value) >= 999.5
+        else f"{float(f'{value:.3g}'):f}".rstrip("0").rstrip(".")
     )
-    print(f"{measure:<66} {median:8.3g} {unit:<6} {spread:<30} {verdict}".rstrip(), flush=True)
 
 
-def show_mean(measure, values, unit, target):
-    """The mean without the highest and lowest twentieth, and its 95% bootstrap interval."""
+def amount(value, unit):
+    return f"{number(value)}{'' if unit.startswith('%') else ' '}{unit}".rstrip()
+
+
+def extent(values):
+    return f"{number(min(values))} to {number(max(values))}, {len(values)} runs" * (len(values) > 1)
+
+
+def show(measure, values, unit, target=None, *, at_least=False, keep=False):
+    """The median and the range. With a target or `keep`, it is a row of the final table."""
+    median = statistics.median(values)
+    row = table.Row(measure, amount(median, unit), spread=extent(values))
+    if target is not None:
+        met = median >= target if at_least else median <= target
+        bound = "at least " * at_least + amount(target, unit)
+        row = row._replace(target=bound, verdict="met" if met else "MISSED")
+    table.add(row, keep or target is not None)
+
+
+def compare(measure, ours, peer, theirs, unit, times=None):
+    """A row of runs in pairs, ours and the peer's. The peer's should cost `times` as much."""
+    ratios = [their / our for our, their in zip(ours, theirs, strict=True)]
+    ratio = statistics.median(ratios)
+    row = table.Row(
+        measure,
+        amount(statistics.median(ours), unit),
+        f"{amount(statistics.median(theirs), unit)} ({peer})",
+        f"{number(ratio)}x",
+        extent(ratios),
+    )
+    if times is not None:
+        row = row._replace(target=f"{times}x", verdict="met" if ratio >= times else "MISSED")
+    table.add(row)
+
+
+def estimate(values):
+    """The mean without the highest and lowest twentieth, amid its 95% bootstrap interval."""
 
     def trimmed(sample):
         cut = len(sample) // 20
@@ -65,9 +101,18 @@ def show_mean(measure, values, unit, target):
 
     draw = random.Random(0)
     means = sorted(trimmed(draw.choices(values, k=len(values))) for _ in range(2000))
-    low, mean, high = means[50], trimmed(values), means[-51]
-    verdict = "met" if high <= target else "MISSED" if low > target else "UNSETTLED"
-    spread = f"(95%: {low:.2f} to {high:.2f}, {len(values)} blocks)"
-    print(
-        f"{measure:<66} {mean:8.3g} {unit:<6} {spread:<30} target {target}: {verdict}", flush=True
-    )
+    return means[50], trimmed(values), means[-51]
+
+
+def settle(low, high, target):
+    return "met" if high <= target else "MISSED" if low > target else "UNSETTLED"
+
+
+def show_mean(measure, values, unit, target=None):
+    """A row with the estimate() of noisy blocks. The whole interval must meet the target."""
+    low, mean, high = estimate(values)
+    spread = f"95%: {number(low)} to {number(high)}, {len(values)} blocks"
+    row = table.Row(measure, amount(mean, unit), spread=spread)
+    if target is not None:
+        row = row._replace(target=amount(target, unit), verdict=settle(low, high, target))
+    table.add(row)
