@@ -1,4 +1,4 @@
-/* request.h - a capture request, as docs/captures.md describes it. Safe on any thread. */
+/* request.h - a capture request, as docs/reference/requests.md describes it. Safe on any thread. */
 #ifndef LOCKSTEP_REQUEST_H
 #define LOCKSTEP_REQUEST_H
 

@@ -1,4 +1,4 @@
-/* status.h - the words of the status topic's JSON, which docs/captures.md describes. */
+/* status.h - the words of the status topic's JSON, which docs/reference/requests.md describes. */
 #ifndef LOCKSTEP_STATUS_H
 #define LOCKSTEP_STATUS_H
 

@@ -1,6 +1,6 @@
 /*
  * modes.h - decides each process's GPU mode, from the node's default, the process's own setting and
- * the `mode` requests so far. docs/modes.md says which wins. Main thread only.
+ * the `mode` requests so far. docs/reference/gpu.md says which wins. Main thread only.
  */
 #ifndef LOCKSTEP_MODES_H
 #define LOCKSTEP_MODES_H

@@ -13,7 +13,7 @@ struct owner {
 	uint32_t world_size; /* 0 if unknown */
 };
 
-/* `metadata` may hold anything. docs/pods.md has the rules. */
+/* `metadata` may hold anything. docs/reference/jobs.md has the rules. */
 struct owner owner__find(const json_t *metadata);
 
 /* A label or an annotation, as `group` says, or NULL. */

@@ -1,5 +1,5 @@
 /*
- * clocks.h - puts the nodes of a capture on one clock, job time; docs/clocks.md has the method.
+ * clocks.h - puts the nodes of a capture on one clock, job time (docs/reference/traces.md).
  *
  * A clock is one run of one agent, or one imported file. Job time is Unix time by the reference
  * clock. Converting never reorders two times of one clock, but it may stretch their distance by the

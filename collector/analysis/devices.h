@@ -7,8 +7,8 @@
 #include "collector/analysis/profile.h"
 
 /*
- * Makes the array that docs/hardware.md describes, by node, device and rank. The filter's action
- * is not used. Returns 0 or -errno; the caller releases *out, set only on success.
+ * Makes the array that docs/reference/gpu.md describes, by node, device and rank. The filter's
+ * action is not used. Returns 0 or -errno; the caller releases *out, set only on success.
  */
 int devices__load(struct store *store, const struct profile_filter *filter, json_t **out);
 

@@ -138,7 +138,7 @@ paths:
         default: {$ref: '#/components/responses/Failure'}
   /api/v1/profile:
     get:
-      summary: A profile in one of the formats of docs/outputs.md
+      summary: A profile in one of the formats of docs/reference/profiles.md
       parameters:
         - {$ref: '#/components/parameters/job'}
         - {$ref: '#/components/parameters/type'}
@@ -185,7 +185,7 @@ paths:
         default: {$ref: '#/components/responses/Failure'}
   /api/v1/devices:
     get:
-      summary: The state of a job's GPUs; docs/hardware.md has the members
+      summary: The state of a job's GPUs; docs/reference/gpu.md has the members
       parameters:
         - {$ref: '#/components/parameters/job'}
         - {$ref: '#/components/parameters/rank'}
@@ -802,7 +802,7 @@ components:
         rank: {type: integer}
         count: {type: number}
     Request:
-      description: docs/requests.md has every field. The collector fills in `version`, `id` and `sent`.
+      description: docs/reference/requests.md has every field. The collector fills in `version`, `id` and `sent`.
       type: object
       properties:
         type: {type: string, enum: [start, stop, pause, resume, stacks, mode]}

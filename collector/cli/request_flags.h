@@ -1,4 +1,4 @@
-/* request_flags.h - a flag for each field of a request. docs/requests.md says what they mean. */
+/* request_flags.h - a flag for each field of a request (docs/reference/requests.md). */
 #ifndef LOCKSTEP_REQUEST_FLAGS_H
 #define LOCKSTEP_REQUEST_FLAGS_H
 

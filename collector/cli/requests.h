@@ -1,7 +1,7 @@
 /*
  * requests.h - sends a request to the agents through a client, follows it and fetches its traces.
  * Functions log what they have to say and return an exit status. A `capture` is what
- * GET /api/v1/capture gives, which docs/captures.md describes; the caller releases it.
+ * GET /api/v1/capture gives, which docs/formats.md describes; the caller releases it.
  */
 #ifndef LOCKSTEP_CLI_REQUESTS_H
 #define LOCKSTEP_CLI_REQUESTS_H

@@ -1,4 +1,4 @@
-/* outcome.h - a capture's state as users see it. docs/captures.md lists the fields. */
+/* outcome.h - a capture's state as users see it. docs/formats.md lists the fields. */
 #ifndef LOCKSTEP_OUTCOME_H
 #define LOCKSTEP_OUTCOME_H
 

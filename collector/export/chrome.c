@@ -1,4 +1,4 @@
-/* chrome.c - a capture as a Chrome trace in Kineto's shape; docs/traces.md describes the file. */
+/* chrome.c - a capture as a Chrome trace in Kineto's shape (docs/reference/traces.md). */
 #include "collector/export/chrome_events.h"
 #include "collector/export/json_text.h"
 #include "common/macros.h"

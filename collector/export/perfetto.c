@@ -1,4 +1,4 @@
-/* perfetto.c - a capture as Perfetto's own protobuf trace; docs/traces.md describes the file. */
+/* perfetto.c - a capture as Perfetto's own protobuf trace (docs/reference/traces.md). */
 #include <math.h>
 
 #include "collector/export/perfetto_wire.h"

@@ -8,7 +8,7 @@
 
 #define TRACE_SUMMARY_VERSION 1
 
-/* The members are in docs/traces.md. Returns a new reference, or NULL when out of memory. */
+/* See docs/reference/traces.md. Returns a new reference, or NULL when out of memory. */
 json_t *trace_summary__build(const struct timeline *timeline, const struct store_job *job,
 			     const struct store_losses *losses);
 

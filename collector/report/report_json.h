@@ -1,4 +1,4 @@
-/* report_json.h - a report as the JSON that docs/report.md describes, and that JSON as text. */
+/* report_json.h - a report as JSON (docs/reference/report.md), and that JSON as text. */
 #ifndef LOCKSTEP_REPORT_JSON_H
 #define LOCKSTEP_REPORT_JSON_H
 

@@ -1,4 +1,4 @@
-# Prometheus alert rules for lockstep. docs/monitoring.md says what to do about each.
+# Prometheus alert rules for lockstep. docs/reference/monitoring.md says what to do about each.
 groups:
   - name: lockstep-jobs
     rules:

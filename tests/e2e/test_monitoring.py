@@ -102,5 +102,5 @@ def test_the_dashboard_and_the_alerts_ask_for_metrics_that_exist(endpoints, lab)
     served |= {"lockstep_agent_shipping_delay_seconds", "lockstep_agent_pod_watch_up"}
     used = " ".join([*queries, (MONITORING / "alerts.yaml").read_text()])
     assert set(re.findall(r"\b(?:lockstep|process)_[a-z_]+\b(?![|\"])", used)) <= served
-    manual = (ROOT / "docs/monitoring.md").read_text()
+    manual = (ROOT / "docs/reference/monitoring.md").read_text()
     assert [name for name in served if name not in manual] == []

@@ -121,7 +121,7 @@ collector:
     storageClass: ""
     existingClaim: ""
   tokens:
-    # A Secret whose key `tokens` is the file that docs/http.md describes. If empty, the chart
+    # A Secret whose key `tokens` is the file that docs/security.md describes. If empty, the chart
     # makes one and keeps it across upgrades. Set it when you use `helm template` or Argo CD.
     existingSecret: ""
   tls:
