@@ -24,7 +24,7 @@ sources = $(filter-out $(FOREIGN) %/main.c,$(sort $(shell find $(1) -name '*.c' 
 objects = $(patsubst %.c,$(O)/obj/%.o,$(1))
 
 COMMON_PROTOS := $(wildcard common/*.proto)
-COLLECTOR_PROTOS := $(wildcard collector/*/*.proto)
+COLLECTOR_PROTOS := $(wildcard collector/export/*/*.proto)
 proto_objects = $(patsubst %.proto,$(O)/obj/gen/%.pb-c.o,$(1))
 PROTO_HEADERS := $(patsubst %.proto,$(O)/gen/%.pb-c.h,$(COMMON_PROTOS) $(COLLECTOR_PROTOS))
 COMMON_OBJS := $(call objects,$(call sources,common)) $(call proto_objects,$(COMMON_PROTOS))

@@ -4,7 +4,7 @@
 #include "collector/analysis/profile.h"
 #include "collector/cli/commands.h"
 #include "collector/cli/query.h"
-#include "collector/export/device_routes.h"
+#include "collector/export/profile/device_routes.h"
 #include "collector/export/wording.h"
 #include "common/gauges.h"
 #include "common/utf8.h"

@@ -4,7 +4,7 @@
 
 #include "collector/cli/commands.h"
 #include "collector/cli/query.h"
-#include "collector/export/profile_routes.h"
+#include "collector/export/profile/routes.h"
 #include "common/log.h"
 
 static enum profile_format format_for_path(const char *path)

@@ -11,7 +11,7 @@
 #include "collector/cli/commands.h"
 #include "collector/cli/query.h"
 #include "collector/cli/trace.h"
-#include "collector/export/rank_stream.h"
+#include "collector/export/trace/rank_stream.h"
 #include "common/log.h"
 
 #define PER_RANK_SUFFIX ".trace.json.gz"

@@ -3,7 +3,7 @@
 #define LOCKSTEP_CLI_TRACE_H
 
 #include "collector/client/client.h"
-#include "collector/export/trace_routes.h"
+#include "collector/export/trace/routes.h"
 
 int trace__save(struct client *client, const struct trace_query *fields, const char *path);
 /* Prints each file's name. */

@@ -4,7 +4,7 @@
 
 #include "collector/coordination/fields.h"
 #include "collector/coordination/outcome.h"
-#include "collector/export/trace_routes.h"
+#include "collector/export/trace/routes.h"
 #include "collector/store/sql.h"
 #include "common/losses.h"
 

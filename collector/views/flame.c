@@ -2,8 +2,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "collector/export/profile_routes.h"
-#include "collector/export/text.h"
+#include "collector/export/profile/routes.h"
+#include "collector/export/profile/text.h"
 #include "collector/views/flame_tree.h"
 #include "collector/views/stream.h"
 #include "collector/views/views.h"

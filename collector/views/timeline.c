@@ -4,8 +4,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "collector/export/trace_routes.h"
-#include "collector/export/trace_summary.h"
+#include "collector/export/trace/routes.h"
+#include "collector/export/trace/summary.h"
 #include "collector/views/stream.h"
 #include "collector/views/tracks.h"
 #include "collector/views/views.h"

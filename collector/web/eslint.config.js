@@ -22,7 +22,7 @@ export default typescript.config(
     },
   },
   { files: ["web/*.js"], languageOptions: { globals: globals.node } },
-  { files: ["export/*.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
+  { files: ["export/profile/*.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
   {
     files: ["web/src/**/*.{ts,tsx}"],
     extends: [typescript.configs.recommendedTypeChecked, hooks.configs["recommended-latest"]],

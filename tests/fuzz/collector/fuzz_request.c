@@ -1,8 +1,8 @@
 /* The control and status topics, and the files of settings that users type. */
 #include <errno.h>
 
-#include "collector/cli/kineto_config.h"
-#include "collector/cli/profiler_config.h"
+#include "collector/cli/capture/kineto_config.h"
+#include "collector/cli/watch/profiler_config.h"
 #include "collector/coordination/coordinator.h"
 #include "common/request.h"
 #include "common/text_file.h"
@@ -57,16 +57,16 @@ static void read_status(struct input input)
 
 static void read_settings(struct input input)
 {
-	const struct findings findings = { "file", ignore };
+	const struct complaints complaints = { "file", ignore };
 	struct kineto_config kineto = { 0 };
 	struct profiler_config profiler;
 	char *text;
 
 	if (text_file__decode(input.data, input.bytes, &text))
 		return;
-	if (!profiler_config__parse(text, &findings, &profiler))
+	if (!profiler_config__parse(text, &complaints, &profiler))
 		json_decref(profiler.request);
-	kineto_config__parse(text, NOW_NS, &findings, &kineto);
+	kineto_config__parse(text, NOW_NS, &complaints, &kineto);
 	kineto_config__clear(&kineto);
 	free(text);
 }

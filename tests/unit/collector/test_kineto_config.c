@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "collector/cli/kineto_config.h"
+#include "collector/cli/capture/kineto_config.h"
 #include "common/clock.h"
 #include "tests/unit/collector/told.h"
 #include "tests/unit/unit.h"

@@ -10,8 +10,8 @@
 
 #include <cmocka.h>
 
-#include "collector/export/text.h"
-#include "collector/export/trace_routes.h"
+#include "collector/export/profile/text.h"
+#include "collector/export/trace/routes.h"
 #include "tests/unit/collector/batches.h"
 
 #define KIND_FROM_THE_FUTURE 99

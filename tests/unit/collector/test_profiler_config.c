@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "collector/cli/watch_output.h"
+#include "collector/cli/watch/output.h"
 #include "tests/unit/collector/told.h"
 #include "tests/unit/unit.h"
 

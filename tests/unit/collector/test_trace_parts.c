@@ -7,8 +7,8 @@
 #include <cmocka.h>
 #include <stdlib.h>
 
-#include "collector/export/json_text.h"
-#include "collector/export/rank_stream.h"
+#include "collector/export/trace/json_text.h"
+#include "collector/export/trace/rank_stream.h"
 #include "common/macros.h"
 
 #define OBJECT "{ \"a\\\"\" : [1, {\"b\": \"]}\"}] ,\n\"b\":\"x,\\\\\", \"c\": -1.50 }"

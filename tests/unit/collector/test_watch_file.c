@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "collector/cli/watch_file.h"
+#include "collector/cli/watch/file.h"
 #include "tests/unit/common/folder.h"
 #include "tests/unit/unit.h"
 

@@ -13,12 +13,12 @@ static void collect(enum log_level level, const char *text)
 		 level == LOG_LEVEL_ERROR ? "error" : "warn", text);
 }
 
-const struct findings *told__start(void)
+const struct complaints *told__start(void)
 {
-	static const struct findings findings = { "f", collect };
+	static const struct complaints complaints = { "f", collect };
 
 	told[0] = '\0';
-	return &findings;
+	return &complaints;
 }
 
 json_t *quoted_json(const char *text)

@@ -4,12 +4,12 @@
 
 #include <jansson.h>
 
-#include "collector/cli/findings.h"
+#include "collector/cli/complaints.h"
 
-/* One line for each finding since told__start(), which begins with "warn " or "error ". */
+/* One line for each complaint since told__start(). It begins with "warn " or "error ". */
 extern char told[];
 
-const struct findings *told__start(void);
+const struct complaints *told__start(void);
 /* That it equals this JSON, written with ' for ", and that an agent would accept it. */
 void assert_request(const json_t *request, const char *expected);
 json_t *quoted_json(const char *text);
