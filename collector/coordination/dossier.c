@@ -9,8 +9,6 @@
 
 /* A node that fell silent with the job on it is missed for this long, and then forgotten. */
 #define NODE_MISSED_NS (600 * NS_PER_S)
-/* A gap in the sequence that lies this long after a capture is none of its business. */
-#define OVERTAKING_NS (6 * NS_PER_S)
 #define CAPTURES_KEPT 10000
 #define CAPTURES_LISTED 100
 
@@ -175,23 +173,6 @@ static int count_chunks(const struct loading *l, struct answer *a)
 			    (int64_t)strtoull(field__text(a->status, "agent_run"), NULL, 16));
 }
 
-/* Profiles and chunks share an agent's sequence, but travel on different topics. */
-static int check_order(const struct loading *l, struct answer *a)
-{
-	int64_t gaps = 0;
-	int err = 0;
-
-	if (a->state == CAPTURE_DONE && !l->dossier->closed)
-		err = sql__integer(
-			l->store, &gaps,
-			"SELECT count(*) FROM capture_parts AS part JOIN runs ON id = part.run"
-			" JOIN received ON received.run = id WHERE capture = ? AND node = ?"
-			" AND first > 1 AND first_ns >= start_ns AND first_ns - ? <= end_ns",
-			"ttu", l->dossier->id, a->node, (uint64_t)OVERTAKING_NS);
-	a->overtook = gaps > 0;
-	return err;
-}
-
 static int take_answer(struct sql_row *row, void *context)
 {
 	const struct loading *l = context;
@@ -206,7 +187,6 @@ static int take_answer(struct sql_row *row, void *context)
 
 	a.state = MAX(capture_state__parse(field__text(a.status, "state")), NO_ANSWER);
 	err = a.node ? count_chunks(l, &a) : -ENOMEM;
-	err = err ?: check_order(l, &a);
 	if (!err && l->job && !lists_job(a.status, l->job))
 		err = narrow_to_job(l, &a, &has_part);
 	if (!err && has_part)

@@ -22,7 +22,6 @@ struct answer {
 	uint64_t answered_ns;
 	uint64_t alive_ns; /* the last sign of life from the agent that answered */
 	int64_t stored_chunks;
-	bool overtook; /* its chunks came before earlier messages, which a trace would call lost */
 };
 
 struct dossier {

@@ -11,7 +11,7 @@
 static bool is_over(const struct dossier *d)
 {
 	vector__each(a, &d->answers)
-		if (!answer__is_settled(a) || a->overtook)
+		if (!answer__is_settled(a))
 			return d->closed;
 	return d->closed || d->answers.count;
 }

@@ -154,9 +154,8 @@ static bool is_awaited(const struct dossier *d, const struct answer *a, bool nod
 	if (a->state == NO_ANSWER)
 		return !has_passed(clock, d->opened_ns,
 				   nodes_known && !a->needed ? brief_ns : clock->patience_ns);
-	if (!answer__is_settled(a))
-		return !has_passed(clock, MAX(due_ns(d, a), d->changed_ns), clock->patience_ns);
-	return a->overtook && !has_passed(clock, d->changed_ns, brief_ns);
+	return !answer__is_settled(a) &&
+	       !has_passed(clock, MAX(due_ns(d, a), d->changed_ns), clock->patience_ns);
 }
 
 bool ruling__closes(const struct dossier *d, const struct ruling_clock *clock)

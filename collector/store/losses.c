@@ -6,14 +6,15 @@
 
 /*
  * The agents that contribute to a selection, and the time during which each does. ?1 is the job,
- * ?2 the capture, and ?3 and ?4 the range.
+ * ?2 the capture, and ?3 and ?4 the range. Chunks overtake profiles, which are on another topic, so
+ * no gap concerns a part of a capture that is `whole`.
  */
 #define THE_JOB "(SELECT id FROM jobs WHERE name = ?1)"
 #define WITH_SPANS                                                                                 \
-	"WITH spans AS (SELECT run, greatest(start_ns, ?3) AS from_ns, least(end_ns, ?4) AS to_ns" \
-	"  FROM job_runs WHERE ?2 IS NULL AND job = " THE_JOB                                      \
-	" AND end_ns >= ?3 AND start_ns <= ?4"                                                     \
-	" UNION ALL SELECT run, start_ns, end_ns FROM capture_parts"                               \
+	"WITH spans AS (SELECT run, greatest(start_ns, ?3) AS from_ns,"                            \
+	"  least(end_ns, ?4) AS to_ns, FALSE AS whole FROM job_runs WHERE ?2 IS NULL AND job "     \
+	"= " THE_JOB " AND end_ns >= ?3 AND start_ns <= ?4"                                        \
+	" UNION ALL SELECT run, start_ns, end_ns, chunks = expected FROM capture_parts"            \
 	"  WHERE job = " THE_JOB " AND capture = ?2) "
 
 static const char counters_sql[] = WITH_SPANS
@@ -31,7 +32,7 @@ static const char gaps_sql[] = WITH_SPANS
 	"  USING (run) WINDOW by_run AS (PARTITION BY run ORDER BY first))"
 	" AS ranges JOIN runs ON runs.id = run"
 	" WHERE first > previous + 1 AND previous_ns <= to_ns AND first_ns >= from_ns"
-	" ORDER BY node, run, first";
+	" AND NOT whole ORDER BY node, run, first";
 
 static int take_counter(struct sql_row *row, void *context)
 {

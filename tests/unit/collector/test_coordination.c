@@ -171,16 +171,18 @@ static void it_is_done_only_once_the_chunks_are_stored(UNUSED void **state)
 	assert_outcome(NULL, "'id':'c','state':'done'");
 }
 
-static void it_waits_briefly_for_messages_that_its_chunks_overtook(UNUSED void **state)
+static void it_stays_done_when_later_messages_overtake_each_other(UNUSED void **state)
 {
 	ask("'job':'job'");
-	sequences[0] = 1;
 	store_chunk("a", "job");
 	say("a", DONE RANK(0, 1));
-	assert_false(closes_after(1));
-	assert_outcome(NULL, "'state':'open'");
-	assert_true(closes_after(2));
 	assert_outcome(NULL, "'id':'c','state':'done'");
+	assert_int_equal(
+		batch__store(batch__new((struct batch_header){ .node = "a", .sequence = 3 }),
+			     store),
+		0);
+	assert_outcome(NULL, "'id':'c','state':'done'");
+	assert_true(closes_after(0));
 }
 
 static void replays_and_forgetful_agents_change_nothing(UNUSED void **state)
@@ -310,7 +312,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(it_is_done_only_once_the_chunks_are_stored),
-		TEST(it_waits_briefly_for_messages_that_its_chunks_overtook),
+		TEST(it_stays_done_when_later_messages_overtake_each_other),
 		TEST(replays_and_forgetful_agents_change_nothing),
 		TEST(a_corrected_request_may_reuse_its_id),
 		TEST(unusable_statuses_are_refused),

@@ -103,6 +103,30 @@ static void a_gap_concerns_only_its_own_time(UNUSED void **state)
 	assert_int_equal(missing(BATCH_START_NS + 6 * WINDOW_NS), 0);
 }
 
+static size_t gaps_after_chunk(uint64_t sequence, uint32_t chunk, bool last)
+{
+	struct batch_header header = {
+		.sequence = sequence, .capture = "c", .chunk = chunk, .last = last
+	};
+	struct store_losses losses;
+	size_t count;
+
+	assert_int_equal(batch__store(batch__new(header), store), 0);
+	assert_int_equal(store__losses(store,
+				       &(struct store_selection){ .job = "job", .capture = "c" },
+				       &losses),
+			 0);
+	count = losses.gaps.count;
+	store_losses__clear(&losses);
+	return count;
+}
+
+static void no_gap_concerns_a_capture_that_has_all_its_chunks(UNUSED void **state)
+{
+	assert_int_equal(gaps_after_chunk(4, 1, true), 1);
+	assert_int_equal(gaps_after_chunk(2, 0, false), 0);
+}
+
 static void nodes_and_agent_runs_merge_into_one_job(UNUSED void **state)
 {
 	struct store_job job;
@@ -239,6 +263,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(any_order_of_arrival_stores_each_once_and_closes_the_gaps),
 		TEST(a_gap_concerns_only_its_own_time),
+		TEST(no_gap_concerns_a_capture_that_has_all_its_chunks),
 		TEST(nodes_and_agent_runs_merge_into_one_job),
 		TEST(a_capture_is_complete_only_with_every_chunk),
 		TEST(a_job_has_its_own_losses_and_those_of_its_nodes),
