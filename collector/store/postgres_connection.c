@@ -2,12 +2,14 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "collector/store/postgres.h"
 #include "common/log.h"
 #include "common/macros.h"
 
 #define MESSAGE_BYTES 512
+#define CAUSE_SLOTS 256
 
 /*
  * Tables grow from nothing in seconds, so a plan made at the start must already use the indexes.
@@ -99,6 +101,17 @@ static const char *remedy(const char *state)
 	return "";
 }
 
+/* Every thread and each query meets an outage, again and again. Each cause is told once a minute.
+ */
+static enum log_level level_of(const char *cause)
+{
+	static _Atomic uint64_t told_ns[CAUSE_SLOTS];
+
+	return log__due(&told_ns[XXH3_64bits(cause, strlen(cause)) % CAUSE_SLOTS])
+		       ? LOG_LEVEL_ERROR
+		       : LOG_LEVEL_DEBUG;
+}
+
 int postgres__report(const char *name, const PGconn *connection, const PGresult *result)
 {
 	const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE) ?: "";
@@ -111,7 +124,7 @@ int postgres__report(const char *name, const PGconn *connection, const PGresult 
 		log_debug("%s: %s", name, line);
 		return -EAGAIN;
 	}
-	log_error("%s: %s%s", name, line, remedy(state));
+	log__write(level_of(*state ? state : line), "%s: %s%s", name, line, remedy(state));
 	return -EIO;
 }
 
@@ -152,12 +165,12 @@ PGconn *postgres__connect(const char *url, const char *name, enum store_mode mod
 	PGconn *connection = PQconnectdbParams(keywords, values, true);
 	char line[MESSAGE_BYTES];
 
+	one_line(PQerrorMessage(connection), line);
 	if (PQstatus(connection) != CONNECTION_OK)
-		log_error("cannot connect to %s: %s%s", name,
-			  one_line(PQerrorMessage(connection), line),
-			  PQconnectionNeedsPassword(connection)
-				  ? "; set PGPASSWORD, or name a password file with PGPASSFILE"
-				  : "");
+		log__write(level_of(line), "cannot connect to %s: %s%s", name, line,
+			   PQconnectionNeedsPassword(connection)
+				   ? "; set PGPASSWORD, or name a password file with PGPASSFILE"
+				   : "");
 	else if (!configure(connection, name, mode))
 		return connection;
 	PQfinish(connection);

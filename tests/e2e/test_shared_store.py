@@ -9,6 +9,7 @@ import pytest
 
 from harness import BIN, DIAGNOSING, PYTHON, Postgres, wait_until
 
+QUERIES_IN_OUTAGE = 30
 PASSWORD = "hunter2-and-more"
 NODES = ["a", "b"]
 JOBS = ["one", "two", "three", "four"]
@@ -125,6 +126,10 @@ def test_each_message_is_stored_once_over_kills_rebalances_and_an_outage(cluster
     cluster.wait_for_more()
     cluster.postgres.crash()
     second.wait_for_output("cannot connect to the PostgreSQL database")
+    for _ in range(QUERIES_IN_OUTAGE):
+        with pytest.raises(urllib.error.HTTPError, match="503"):
+            second.get("/api/v1/jobs")
+    assert second.stderr.count("cannot connect") < QUERIES_IN_OUTAGE
     cluster.postgres.start()
     cluster.wait_for_more()
     for agent in cluster.agents:
