@@ -5,11 +5,11 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "collector/http/guard.h"
 
+#define MEMORY_REPLY_BYTES (8 << 20)
 #define NOTE_BYTES 3072
 #define ALL_NOTES_BYTES 16384 /* headers must fit the connection's memory */
 
@@ -94,17 +94,60 @@ static int open_nameless(const char *dir)
 	return fd;
 }
 
-/* The page loads even when the disk is full, and can then say so. */
-static FILE *open_reply(const struct api_route *route, const struct api_services *services)
+/* Pages take memory only once they are written. A write past the end fails. */
+static int open_in_memory(void)
 {
-	int fd = route->right == API_RIGHT_NONE
-			 ? memfd_create("reply", MFD_CLOEXEC)
-			 : open_nameless(services->reply_dir ?: services->data_dir);
-	FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
+	int fd = memfd_create("reply", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
-	if (!file && fd >= 0)
+	if (fd < 0 || !(ftruncate(fd, MEMORY_REPLY_BYTES) || fcntl(fd, F_ADD_SEALS, F_SEAL_GROW)))
+		return fd;
+	close(fd);
+	return -1;
+}
+
+/* Takes the descriptor, which may be -1. Returns 0, or -errno if the reply could not be written. */
+static int answer_into(struct exchange *exchange, int fd)
+{
+	struct api_call *call = &exchange->call;
+	int err = 0;
+
+	api_call__clear(call);
+	call->out = fd < 0 ? NULL : fdopen(fd, "w");
+	if (call->out)
+		api__dispatch(call, exchange->route);
+	if (!call->out || fflush(call->out) || ferror(call->out))
+		err = -(errno ?: EIO);
+	if (!call->out && fd >= 0)
 		close(fd);
-	return file;
+	if (call->out && err) {
+		fclose(call->out);
+		call->out = NULL;
+	}
+	return err;
+}
+
+/* A query's reply may be of any size, so it goes to memory only when the disk will not take it. */
+static void answer(struct exchange *exchange)
+{
+	const struct api_services *services = exchange->call.services;
+	const struct api_route *route = exchange->route;
+	int disk_err = 0, err;
+
+	if (route->right != API_RIGHT_NONE && !exchange->request.body) {
+		disk_err = answer_into(exchange,
+				       open_nameless(services->reply_dir ?: services->data_dir));
+		if (!disk_err)
+			return;
+	}
+	err = answer_into(exchange, open_in_memory());
+	if (err && disk_err)
+		api__fail(&exchange->call, API_UNAVAILABLE,
+			  "the collector cannot write the reply in its data directory: %s; free "
+			  "some space there, or ask for less",
+			  strerror(-disk_err));
+	else if (err)
+		api__fail(&exchange->call, API_UNAVAILABLE,
+			  "the collector cannot write the reply: %s", strerror(-err));
 }
 
 void exchange__run(struct exchange *exchange)
@@ -120,24 +163,18 @@ void exchange__run(struct exchange *exchange)
 	exchange->request.parameters = exchange->parameters.items;
 	if (strcmp(exchange->route->method, "GET") != 0)
 		exchange->request.body = exchange->body ?: "";
-	call->out = open_reply(exchange->route, call->services);
-	if (call->out)
-		api__dispatch(call, exchange->route);
-	if (!call->out || fflush(call->out) || ferror(call->out))
-		api__fail(call, API_UNAVAILABLE,
-			  "the collector cannot write the reply in its data directory: %s",
-			  strerror(errno));
+	answer(exchange);
 }
 
 static struct MHD_Response *output_response(FILE *out)
 {
 	struct MHD_Response *response;
-	struct stat info;
-	int fd = fstat(fileno(out), &info) ? -1 : fcntl(fileno(out), F_DUPFD_CLOEXEC, 0);
+	off_t bytes = ftello(out);
+	int fd = bytes < 0 ? -1 : fcntl(fileno(out), F_DUPFD_CLOEXEC, 0);
 
 	if (fd < 0)
 		return NULL;
-	response = MHD_create_response_from_fd64((uint64_t)info.st_size, fd);
+	response = MHD_create_response_from_fd64((uint64_t)bytes, fd);
 	if (!response)
 		close(fd);
 	return response;

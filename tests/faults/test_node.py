@@ -46,7 +46,7 @@ def test_a_collectors_full_disk_loses_nothing(small_disk, rig, lab):
     ballast = fill(small_disk)
     collector.wait_for_output("cannot store messages .No space left on device")
     rig.wait_for_more(10)
-    assert "No space left" in lab.cli("jobs", "--collector", collector.url, expect=1).stderr
+    assert collector.get("/api/v1/profile", job=JOB, format="collapsed").count(b";burn (") > 0
     assert collector.stderr.count("free some space") <= collector.stderr.count("cannot store") + 1
     ballast.unlink()
     assert not message_losses(rig.finish(agent))

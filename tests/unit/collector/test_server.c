@@ -1,4 +1,4 @@
-/* A route that changes things, served on loopback, and the guard in front of it. */
+/* Routes served on loopback, where their replies are built, and the guard in front of them. */
 #include <limits.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -84,6 +84,74 @@ static void a_post_needs_the_right_to_capture(UNUSED void **state)
 	folder__free(dir);
 }
 
+static int write_blanks(struct api_call *call)
+{
+	fprintf(call->out, "%*s", (int)strtol(api__parameter(call, "bytes"), NULL, 10), "");
+	api__note(call, "a note");
+	return 0;
+}
+
+static const struct api_route *blanks_route(UNUSED struct api_call *call, UNUSED const char *method)
+{
+	static const struct api_route blanks = { "GET", "/blanks", API_RIGHT_READ, write_blanks };
+
+	return &blanks;
+}
+
+static enum api_status get_blanks(const struct server *server, const char *bytes)
+{
+	const struct api_parameter parameters[] = { { "bytes", bytes }, { 0 } };
+	const struct api_request request = { "/blanks", parameters, NULL, 0 };
+	size_t reply_bytes;
+	char *reply;
+	struct api_call call = { .request = &request, .out = open_memstream(&reply, &reply_bytes) };
+	struct remote *remote;
+
+	assert_int_equal(remote__open(server__url(server), &(struct client_options){ 0 }, &remote),
+			 0);
+	remote__call(remote, &call);
+	remote__free(remote);
+	fclose(call.out);
+	assert_int_equal(reply_bytes, call.status == API_OK ? strtol(bytes, NULL, 10) : 0);
+	if (call.status == API_OK)
+		assert_int_equal(call.notes.count, 1);
+	else
+		assert_non_null(strstr(call.error, "cannot write the reply in its data directory"));
+	api_call__clear(&call);
+	free(reply);
+	return call.status;
+}
+
+static void a_reply_that_the_disk_refuses_is_built_in_memory_if_it_fits(UNUSED void **state)
+{
+	char *dir = folder__new();
+	const struct api_services services = { .data_dir = dir };
+	const struct server_options options = {
+		.listen = "127.0.0.1:0",
+		.request_timeout_ns = 100 * NS_PER_S,
+		.services = &services,
+		.route = blanks_route,
+	};
+	const struct api_services no_folder = { .data_dir = dir, .reply_dir = "/dev/null" };
+	struct server_options without_disk = options;
+	struct server *server;
+	struct store *store;
+
+	unsetenv("LOCKSTEP_TOKEN");
+	assert_int_equal(store__open(dir, STORE_WRITE, &store), 0);
+	assert_int_equal(server__start(&options, &server), 0);
+	assert_int_equal(get_blanks(server, "9000000"), API_OK);
+	server__free(server);
+
+	without_disk.services = &no_folder;
+	assert_int_equal(server__start(&without_disk, &server), 0);
+	assert_int_equal(get_blanks(server, "8000000"), API_OK);
+	assert_int_equal(get_blanks(server, "9000000"), API_UNAVAILABLE);
+	server__free(server);
+	store__free(store);
+	folder__free(dir);
+}
+
 static void other_sites_cannot_post(UNUSED void **state)
 {
 	static const char json[] = "application/json; charset=utf-8";
@@ -121,6 +189,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_post_needs_the_right_to_capture),
+		cmocka_unit_test(a_reply_that_the_disk_refuses_is_built_in_memory_if_it_fits),
 		cmocka_unit_test(other_sites_cannot_post),
 	};
 
