@@ -192,6 +192,8 @@ static int add_event(struct profile *profile, const Wire__Batch *batch, const Wi
 	total.stack = event->stack;
 	total.name = event->name;
 	total.action = event->action;
+	total.detail = event->detail;
+	total.bytes = event->bytes;
 	total.count = 1;
 	total.weight = event->weight ?: 1;
 	total.duration_ns = (double)event->duration_ns * total.weight;

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness.batches import AWKWARD, MS, START_NS, batch, store, total
+from harness.batches import AWKWARD, MS, START_NS, batch, event, store, total
 
 SVG = "{http://www.w3.org/2000/svg}"
 STEP = "main;step (/src/train.py:12)"
@@ -265,3 +265,13 @@ def test_flame_graph_zooms_and_searches_in_a_browser(stored):
         "fib (f.py": "Matched 8.3%",
         "^(read|spin)$": "Matched 52.8%",
     }
+
+
+def test_a_capture_s_collectives_have_their_communicator_and_bandwidth(lab):
+    detail = json.dumps({"backend": "nccl", "communicator": "c0ffee", "size": 4})
+    fields = {"name": "AllReduce", "detail": detail, "bytes": 8 * 10**6}
+    events = [event("collective", 0, MS, **fields), event("transfer", MS, 2 * MS, **fields)]
+    store(lab, [batch("job", events, capture="c")])
+    assert table(lab.cli("profile", "job", "--capture", "c").stdout, "COLLECTIVE") == [
+        ["1", "8.000", "1", "2.000 ms", "4.00", "6.00", "4", "AllReduce on nccl c0ffee"]
+    ]
