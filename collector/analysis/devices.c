@@ -155,13 +155,13 @@ static json_t *describe_row(const struct row *row)
 
 int devices__load(struct store *store, const struct profile_filter *filter, json_t **out)
 {
-	struct store_selection selection = { .job = filter->job,
-					     .from_ns = filter->from_ns,
-					     .to_ns = filter->to_ns };
+	struct store_selection selection = profile_filter__selection(filter);
 	struct devices devices = { .filter = filter, .rows = TABLE(struct row) };
 	json_t *rows = json_array();
-	int err = rows ? store__each_batch(store, &selection, add_batch, &devices) : -ENOMEM;
+	int err;
 
+	selection.without_waits = true;
+	err = rows ? store__each_sum(store, &selection, add_batch, &devices) : -ENOMEM;
 	table__sort(&devices.rows, compare_rows);
 	table__each(struct row, row, &devices.rows) {
 		if (!err && json_array_append_new(rows, describe_row(row)))

@@ -268,15 +268,18 @@ static bool has_scanned_frame(const struct stack *stack)
 	return false;
 }
 
+struct store_selection profile_filter__selection(const struct profile_filter *filter)
+{
+	return (struct store_selection){ .job = filter->job,
+					 .capture = filter->capture,
+					 .from_ns = filter->from_ns,
+					 .to_ns = filter->to_ns };
+}
+
 int profile__load(struct store *store, struct catalog *catalog, enum profile_type type,
 		  const struct profile_filter *filter, struct profile *out)
 {
-	struct store_selection selection = { .job = filter->job,
-					     .capture = filter->capture,
-					     .from_ns = filter->from_ns,
-					     .to_ns = filter->to_ns,
-					     .without_waits =
-						     type != PROFILE_OFFCPU && !filter->action };
+	struct store_selection selection = profile_filter__selection(filter);
 	int err;
 
 	*out = (struct profile){
@@ -289,6 +292,7 @@ int profile__load(struct store *store, struct catalog *catalog, enum profile_typ
 		.collectives = TABLE(struct collective_sum),
 		.kernels = TABLE(struct profile_kernel),
 	};
+	selection.without_waits = type != PROFILE_OFFCPU && !filter->action;
 	err = store__each_sum(store, &selection, add_batch, out);
 	if (err)
 		return err;

@@ -90,6 +90,9 @@ struct profile {
 	bool saw_action;              /* the one in the filter */
 };
 
+/* The stored messages that the filter reads. It points to the filter's strings. */
+struct store_selection profile_filter__selection(const struct profile_filter *filter);
+
 /* Keeps the catalog and the filter's strings. Clear *out whatever it returns: 0 or -errno. */
 int profile__load(struct store *store, struct catalog *catalog, enum profile_type type,
 		  const struct profile_filter *filter, struct profile *out);

@@ -203,6 +203,9 @@ def test_events_without_a_time_are_counted(lab):
     assert "1 events have no" in lab.cli("import", "--job", "j", write(lab, "a", text)).stderr
     (loss,) = report(lab, "j")["losses"]
     assert (loss["name"], loss["count"]) == ("import_events_untimed", 1)
+    for command in (["profile", "j"], ["diff", "j", "j"]):
+        result = lab.cli(*command, "--type", "gpu", "--format", "collapsed")
+        assert result.stderr.count("import_events_untimed") == 1
 
 
 def test_names_stay_text(lab):

@@ -157,6 +157,7 @@ def test_the_table(node):
     assert all(text in first for text in ("power_cap", "thermal", "Xid 31 (2)", "Xid 43 (1)"))
     assert second.split()[4:12] == ["0"] + 7 * ["n/a"]
     assert "unknown job" in node.lab.cli("devices", "absent", expect=1).stderr
+    assert "did not run on node" in node.lab.cli("devices", "a", "--node", "x", expect=1).stderr
 
 
 def test_traces_have_counters_and_instants(node):

@@ -27,9 +27,8 @@ int api__devices(struct api_call *call)
 					       { 0 } };
 	struct store_job job = { 0 };
 	json_t *rows = NULL;
-	int err = api__parse(call, groups) ?: api__find_job(call, filter.job, &job);
+	int err = api__parse(call, groups) ?: api__check_filter(call, &filter, &job);
 
-	err = err ?: api__check_rank(call, &job, filter.rank);
 	store_job__clear(&job);
 	err = err ?: devices__load(call->store, &filter, &rows);
 	if (err)
@@ -37,10 +36,5 @@ int api__devices(struct api_call *call)
 	if (!json_array_size(rows))
 		api__note(call, "no device was read for this selection; `lockstep doctor` on the "
 				"job's node shows whether NVML is there");
-	err = api__reply_json(call, rows);
-	return err
-		       ?: api__note_losses(call,
-					   &(struct store_selection){ .job = filter.job,
-								      .from_ns = filter.from_ns,
-								      .to_ns = filter.to_ns });
+	return api__reply_json(call, rows) ?: api__note_profile_losses(call, &filter);
 }

@@ -15,13 +15,7 @@ static double quantile_ns(const struct kernel_times *times, double quantile)
 
 static double coverage(const struct profile *profile)
 {
-	double traced_ns = 0, present_ns = 0;
-
-	table__each(struct profile_source, source, &profile->sources) {
-		traced_ns += source->traced_ns;
-		present_ns += source->present_ns;
-	}
-	return present_ns > 0 ? traced_ns / present_ns : 0;
+	return profile->present_ns > 0 ? profile->traced_ns / profile->present_ns : 0;
 }
 
 static void write_row(const struct kernel_times *times, FILE *out)

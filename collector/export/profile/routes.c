@@ -121,12 +121,17 @@ static int check_capture(struct api_call *call, const struct store_job *job,
 			 job->name, filter->capture);
 }
 
-static struct store_selection selection_of(const struct profile_filter *filter)
+int api__check_filter(struct api_call *call, const struct profile_filter *filter,
+		      struct store_job *out)
 {
-	return (struct store_selection){ .job = filter->job,
-					 .capture = filter->capture,
-					 .from_ns = filter->from_ns,
-					 .to_ns = filter->to_ns };
+	int err;
+
+	if (filter->to_ns && filter->from_ns >= filter->to_ns)
+		return api__fail(call, API_BAD_REQUEST, "--from must be earlier than --to");
+	err = api__find_job(call, filter->job, out);
+	err = err ?: api__check_rank(call, out, filter->rank);
+	err = err ?: check_node(call, out, filter->node);
+	return err ?: check_capture(call, out, filter);
 }
 
 static const char *explain_emptiness(const struct profile *profile)
@@ -145,8 +150,7 @@ static const char *explain_emptiness(const struct profile *profile)
 
 	if (!strcmp(profile->filter.capture ?: "", IMPORT_CAPTURE))
 		return "an import has only the types gpu, launch and sync, if its files have "
-		       "device "
-		       "work; see 'lockstep report'";
+		       "device work; see 'lockstep report'";
 	return profile->end_ns ? reasons[profile->type]
 			       : "it has no window in this time range; see 'lockstep jobs'";
 }
@@ -165,14 +169,9 @@ int api__load_profile(struct api_call *call, struct catalog *catalog, enum profi
 		      const struct profile_filter *filter, struct profile *out)
 {
 	struct store_job job = { 0 };
-	struct profile_filter chosen;
-	int err;
+	int err = api__check_filter(call, filter, &job);
+	const struct profile_filter chosen = default_to_import(&job, *filter);
 
-	if (filter->to_ns && filter->from_ns >= filter->to_ns)
-		return api__fail(call, API_BAD_REQUEST, "--from must be earlier than --to");
-	err = api__find_job(call, filter->job, &job) ?: api__check_rank(call, &job, filter->rank)
-			?: check_node(call, &job, filter->node) ?: check_capture(call, &job, filter);
-	chosen = default_to_import(&job, *filter);
 	err = err ?: profile__load(call->store, catalog, type, &chosen, out);
 	store_job__clear(&job);
 	if (err)
@@ -215,11 +214,12 @@ static int parse(struct api_call *call, struct profile_query *query, const struc
 static int write_text(struct api_call *call, const struct profile *profile,
 		      const struct text_options *text)
 {
-	struct store_selection selection = selection_of(&profile->filter);
+	struct store_selection selection = profile_filter__selection(&profile->filter);
 	struct store_losses losses = { 0 };
-	int err = api__note_upkeep(call, &selection) ?: store__losses(call->store, &selection, &losses)
-			  ?: text__write_profile(profile, &losses, text, call->out);
+	int err = api__note_upkeep(call, &selection);
 
+	err = err ?: store__losses(call->store, &selection, &losses);
+	err = err ?: text__write_profile(profile, &losses, text, call->out);
 	store_losses__clear(&losses);
 	return err;
 }
@@ -266,7 +266,7 @@ static int write_profile(struct api_call *call, enum profile_format format,
 
 int api__note_profile_losses(struct api_call *call, const struct profile_filter *filter)
 {
-	struct store_selection selection = selection_of(filter);
+	struct store_selection selection = profile_filter__selection(filter);
 
 	return api__note_losses(call, &selection);
 }
@@ -283,11 +283,12 @@ int api__profile(struct api_call *call)
 		return err;
 	if (query.format == FORMAT_KERNELS || query.format == FORMAT_KERNELS_JSON)
 		query.type = PROFILE_GPU;
-	query.filter.pooled = query.format == FORMAT_SVG || query.format == FORMAT_COLLAPSED;
+	query.filter.pooled =
+		query.format != FORMAT_PPROF; /* which labels each row with its rank */
 	catalog__init(&catalog, query.view);
 	err = api__load_profile(call, &catalog, query.type, &query.filter, &profile);
 	if (!err && query.format > FORMAT_TEXT) /* the text has its losses in it */
-		err = api__note_profile_losses(call, &query.filter);
+		err = api__note_profile_losses(call, &profile.filter);
 	if (!err)
 		err = write_profile(call, query.format, &profile, NULL, &text);
 	profile__clear(&profile);
@@ -337,12 +338,13 @@ int api__diff(struct api_call *call)
 			call, API_BAD_REQUEST,
 			"there is nothing to compare with; name a second job, or give "
 			"--vs-rank, --vs-node, --vs-action, --vs-capture, --vs-from or --vs-to");
+	query.filter.pooled = query.versus.pooled = true;
 	catalog__init(&catalog, query.view);
-	err = api__load_profile(call, &catalog, query.type, &query.filter, &base)
-		      ?: api__load_profile(call, &catalog, query.type, &query.versus, &other)
-		      ?: api__note_profile_losses(call, &query.filter);
-	if (!err && !is_same_selection(&query.filter, &query.versus))
-		err = api__note_profile_losses(call, &query.versus);
+	err = api__load_profile(call, &catalog, query.type, &query.filter, &base);
+	err = err ?: api__load_profile(call, &catalog, query.type, &query.versus, &other);
+	err = err ?: api__note_profile_losses(call, &base.filter);
+	if (!err && !is_same_selection(&base.filter, &other.filter))
+		err = api__note_profile_losses(call, &other.filter);
 	if (!err)
 		err = write_profile(call, query.format, &other, &base, &text);
 	profile__clear(&base);

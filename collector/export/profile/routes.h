@@ -37,7 +37,14 @@ int api__diff(struct api_call *call);
 
 /* Completes the second side from the first. Returns whether the second side was named at all. */
 bool profile_query__complete(struct profile_query *query);
-/* profile__load(), after refusing a filter that names what the job lacks. *out starts as zeros. */
+/*
+ * Finds the filter's job, and refuses a filter that names what that lacks. *out starts as zeros;
+ * clear it whatever this returns.
+ */
+int api__check_filter(struct api_call *call, const struct profile_filter *filter,
+		      struct store_job *out);
+
+/* profile__load(), after that check. *out starts as zeros. */
 int api__load_profile(struct api_call *call, struct catalog *catalog, enum profile_type type,
 		      const struct profile_filter *filter, struct profile *out);
 int api__note_profile_losses(struct api_call *call, const struct profile_filter *filter);
