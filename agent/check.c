@@ -16,9 +16,9 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "agent/gpu/probe_link.h"
 #include "agent/kernel/ticker.h"
 #include "agent/nvml/driver.h"
+#include "agent/probes/prober.h"
 #include "common/log.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"

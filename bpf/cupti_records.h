@@ -1,4 +1,4 @@
-/* cupti_records.h - what cupti.bpf.c tells agent/gpu/clients.c. Compiles on both sides. */
+/* cupti_records.h - what cupti.bpf.c tells agent/gpu/library/clients.c. Compiles on both sides. */
 #ifndef LOCKSTEP_BPF_CUPTI_RECORDS_H
 #define LOCKSTEP_BPF_CUPTI_RECORDS_H
 

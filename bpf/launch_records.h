@@ -21,7 +21,7 @@ enum probe_shape {
 union probe_cookie {
 	__u64 word;
 	struct {
-		__u64 function : 7; /* its row in agent/gpu/probe_table.c */
+		__u64 function : 7; /* its row in agent/gpu/driver/probe_table.c */
 		__u64 shape : 3;
 		__u64 link_slot : 6;    /* differs between links that may share a probe */
 		__u64 forwards : 1;     /* the function can jump on to another probed one */

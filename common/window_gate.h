@@ -1,6 +1,6 @@
 /*
  * window_gate.h - the rules by which BPF and liblockstep.so run an always-on window on their own,
- * without waiting for the agent. agent/gpu/governor.h says why they keep totals unbiased.
+ * without waiting for the agent. agent/gpu/windows/governor.h says why they keep totals unbiased.
  */
 #ifndef LOCKSTEP_WINDOW_GATE_H
 #define LOCKSTEP_WINDOW_GATE_H

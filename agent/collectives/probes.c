@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "agent/collectives/layout.h"
-#include "agent/gpu/probe_site.h"
+#include "agent/probes/probe_site.h"
 #include "common/log.h"
 
 #define MAX_CODE_BYTES 2048

@@ -3,7 +3,7 @@
 #define LOCKSTEP_COLLECTIVE_PROBES_H
 
 #include "agent/collectives/functions.h"
-#include "agent/gpu/probe_link.h"
+#include "agent/probes/prober.h"
 #include "agent/stacks/object.h"
 
 struct collective_probers {

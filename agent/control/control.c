@@ -7,7 +7,7 @@
 #include "agent/captures/session.h"
 #include "agent/control/announcer.h"
 #include "agent/control/inbox.h"
-#include "agent/control/journal.h"
+#include "agent/journal.h"
 #include "agent/stacks/space.h"
 
 /* A heartbeat follows a change in the processes, but no sooner than this after the last. */

@@ -5,10 +5,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "agent/gpu/driver_search.h"
-#include "agent/gpu/return_safety.h"
-#include "agent/gpu/schedule.h"
+#include "agent/gpu/driver/driver_search.h"
 #include "agent/gpu/tracer.h"
+#include "agent/gpu/windows/schedule.h"
+#include "agent/probes/return_safety.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "lockstep.skel.h"

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "agent/control/journal.h"
+#include "agent/journal.h"
 #include "common/log.h"
 #include "common/macros.h"
 

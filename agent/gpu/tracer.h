@@ -5,10 +5,10 @@
 #ifndef LOCKSTEP_TRACER_H
 #define LOCKSTEP_TRACER_H
 
-#include "agent/gpu/governor.h"
+#include "agent/gpu/driver/syncs.h"
 #include "agent/gpu/gpu.h"
 #include "agent/gpu/modes.h"
-#include "agent/gpu/syncs.h"
+#include "agent/gpu/windows/governor.h"
 
 struct tracer;
 

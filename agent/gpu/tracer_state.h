@@ -2,9 +2,9 @@
 #ifndef LOCKSTEP_TRACER_STATE_H
 #define LOCKSTEP_TRACER_STATE_H
 
-#include "agent/gpu/ledger.h"
-#include "agent/gpu/library.h"
+#include "agent/gpu/library/library.h"
 #include "agent/gpu/tracer.h"
+#include "agent/gpu/windows/ledger.h"
 
 enum phase {
 	PHASE_IDLE,

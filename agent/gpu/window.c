@@ -6,8 +6,8 @@
 #include <errno.h>
 #include <time.h>
 
-#include "agent/gpu/schedule.h"
 #include "agent/gpu/tracer_state.h"
+#include "agent/gpu/windows/schedule.h"
 #include "agent/overhead/overhead.h"
 #include "common/clock.h"
 #include "common/macros.h"

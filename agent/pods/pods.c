@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 
-#include "agent/control/journal.h"
+#include "agent/journal.h"
 #include "agent/pods/pod.h"
 #include "agent/pods/watch.h"
 

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "agent/gpu/probe_file.h"
-#include "agent/gpu/probe_site.h"
+#include "agent/gpu/driver/probe_file.h"
+#include "agent/probes/probe_site.h"
 #include "agent/python/interpreter.h"
 #include "agent/stacks/stacks.h"
 #include "tests/fuzz/fuzz.h"

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "agent/collectives/plugin.h"
-#include "agent/gpu/library.h"
+#include "agent/gpu/library/library.h"
 #include "agent/inject/nccl_ring.h"
 #include "agent/marks/feed.h"
 #include "agent/processes/entry.h"

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "agent/gpu/contention.h"
-#include "agent/gpu/extent.h"
-#include "agent/gpu/schedule.h"
+#include "agent/gpu/windows/contention.h"
+#include "agent/gpu/windows/extent.h"
+#include "agent/gpu/windows/schedule.h"
 #include "common/clock.h"
 #include "common/macros.h"
 #include "common/window_gate.h"

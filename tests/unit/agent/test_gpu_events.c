@@ -1,9 +1,9 @@
 /* The join, the window schedule and the scaling. */
 #include <math.h>
 
-#include "agent/gpu/join.h"
-#include "agent/gpu/scaler.h"
-#include "agent/gpu/schedule.h"
+#include "agent/gpu/library/join.h"
+#include "agent/gpu/windows/scaler.h"
+#include "agent/gpu/windows/schedule.h"
 #include "common/clock.h"
 #include "tests/unit/unit.h"
 

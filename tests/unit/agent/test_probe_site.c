@@ -1,4 +1,4 @@
-#include "agent/gpu/probe_site.h"
+#include "agent/probes/probe_site.h"
 #include "tests/unit/unit.h"
 
 #define CODE(text) (const uint8_t *)(text), sizeof(text) - 1

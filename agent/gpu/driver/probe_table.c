@@ -1,4 +1,4 @@
-#include "agent/gpu/probe_table.h"
+#include "agent/gpu/driver/probe_table.h"
 
 #include <string.h>
 

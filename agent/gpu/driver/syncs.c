@@ -1,4 +1,4 @@
-#include "agent/gpu/syncs.h"
+#include "agent/gpu/driver/syncs.h"
 
 #include <bpf/bpf.h>
 #include <string.h>

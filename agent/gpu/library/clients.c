@@ -1,9 +1,9 @@
-#include "agent/gpu/clients.h"
+#include "agent/gpu/library/clients.h"
 
 #include <errno.h>
 #include <string.h>
 
-#include "agent/gpu/library.h"
+#include "agent/gpu/library/library.h"
 #include "agent/gpu/tracer.h"
 #include "agent/stacks/space.h"
 #include "bpf/cupti_records.h"

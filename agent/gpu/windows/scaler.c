@@ -1,4 +1,4 @@
-#include "agent/gpu/scaler.h"
+#include "agent/gpu/windows/scaler.h"
 
 #include <errno.h>
 

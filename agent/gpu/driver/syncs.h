@@ -6,7 +6,7 @@
 #ifndef LOCKSTEP_SYNCS_H
 #define LOCKSTEP_SYNCS_H
 
-#include "agent/gpu/probe_set.h"
+#include "agent/gpu/driver/probe_set.h"
 
 /* What all processes share. Without probers, nothing is probed. */
 struct sync_host {

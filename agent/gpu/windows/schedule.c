@@ -1,4 +1,4 @@
-#include "agent/gpu/schedule.h"
+#include "agent/gpu/windows/schedule.h"
 
 #include <endian.h>
 #include <xxhash.h>

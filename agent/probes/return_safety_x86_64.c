@@ -1,4 +1,4 @@
-#include "agent/gpu/return_safety.h"
+#include "agent/probes/return_safety.h"
 
 #include <errno.h>
 #include <linux/filter.h>

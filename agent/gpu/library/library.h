@@ -5,10 +5,10 @@
 #ifndef LOCKSTEP_LIBRARY_H
 #define LOCKSTEP_LIBRARY_H
 
-#include "agent/gpu/clients.h"
-#include "agent/gpu/governor.h"
 #include "agent/gpu/gpu_event.h"
+#include "agent/gpu/library/clients.h"
 #include "agent/gpu/modes.h"
+#include "agent/gpu/windows/governor.h"
 #include "agent/processes/resolver.h"
 
 struct library;

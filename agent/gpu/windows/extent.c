@@ -1,4 +1,4 @@
-#include "agent/gpu/extent.h"
+#include "agent/gpu/windows/extent.h"
 
 #include "common/macros.h"
 

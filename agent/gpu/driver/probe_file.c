@@ -1,9 +1,9 @@
-#include "agent/gpu/probe_file.h"
+#include "agent/gpu/driver/probe_file.h"
 
 #include <elf.h>
 #include <stdlib.h>
 
-#include "agent/gpu/probe_site.h"
+#include "agent/probes/probe_site.h"
 #include "common/log.h"
 
 #define PAGE_BYTES 4096

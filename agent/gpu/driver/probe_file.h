@@ -2,8 +2,8 @@
 #ifndef LOCKSTEP_PROBE_FILE_H
 #define LOCKSTEP_PROBE_FILE_H
 
-#include "agent/gpu/probe_link.h"
-#include "agent/gpu/probe_table.h"
+#include "agent/gpu/driver/probe_table.h"
+#include "agent/probes/prober.h"
 #include "agent/stacks/object.h"
 
 struct probe_file {

@@ -8,9 +8,9 @@
 #ifndef LOCKSTEP_LEDGER_H
 #define LOCKSTEP_LEDGER_H
 
-#include "agent/gpu/contention.h"
-#include "agent/gpu/extent.h"
-#include "agent/gpu/scaler.h"
+#include "agent/gpu/windows/contention.h"
+#include "agent/gpu/windows/extent.h"
+#include "agent/gpu/windows/scaler.h"
 #include "agent/processes/resolver.h"
 
 #define LEDGER_PAST_WINDOWS 256

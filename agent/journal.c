@@ -1,4 +1,4 @@
-#include "agent/control/journal.h"
+#include "agent/journal.h"
 
 #include <errno.h>
 #include <limits.h>

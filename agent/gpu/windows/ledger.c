@@ -1,4 +1,4 @@
-#include "agent/gpu/ledger.h"
+#include "agent/gpu/windows/ledger.h"
 
 #include <inttypes.h>
 

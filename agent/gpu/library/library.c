@@ -1,11 +1,11 @@
-#include "agent/gpu/library.h"
+#include "agent/gpu/library/library.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent/gpu/device_facts.h"
-#include "agent/gpu/join.h"
+#include "agent/gpu/library/device_facts.h"
+#include "agent/gpu/library/join.h"
 #include "agent/overhead/overhead.h"
 #include "agent/rings/workload_names.h"
 #include "common/clock.h"

@@ -1,4 +1,4 @@
-#include "agent/gpu/device_facts.h"
+#include "agent/gpu/library/device_facts.h"
 
 #include <jansson.h>
 #include <stdlib.h>

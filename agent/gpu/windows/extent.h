@@ -2,7 +2,7 @@
 #ifndef LOCKSTEP_EXTENT_H
 #define LOCKSTEP_EXTENT_H
 
-#include "agent/gpu/governor.h"
+#include "agent/gpu/windows/governor.h"
 
 struct window_extent {
 	uint64_t start_ns, end_ns; /* it may have been noticed to end only later */

@@ -1,4 +1,4 @@
-#include "agent/gpu/join.h"
+#include "agent/gpu/library/join.h"
 
 #include <stdlib.h>
 

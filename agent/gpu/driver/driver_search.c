@@ -1,4 +1,4 @@
-#include "agent/gpu/driver_search.h"
+#include "agent/gpu/driver/driver_search.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "agent/gpu/probe_table.h"
+#include "agent/gpu/driver/probe_table.h"
 #include "agent/stacks/root.h"
 #include "common/macros.h"
 

@@ -1,4 +1,4 @@
-#include "agent/gpu/contention.h"
+#include "agent/gpu/windows/contention.h"
 
 #include <stdbool.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "agent/gpu/probe_set.h"
+#include "agent/gpu/driver/probe_set.h"
 
 #include <errno.h>
 #include <string.h>

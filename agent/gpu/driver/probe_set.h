@@ -2,7 +2,7 @@
 #ifndef LOCKSTEP_PROBE_SET_H
 #define LOCKSTEP_PROBE_SET_H
 
-#include "agent/gpu/probe_file.h"
+#include "agent/gpu/driver/probe_file.h"
 #include "common/vector.h"
 
 struct probe_set_entry {

@@ -1,4 +1,4 @@
-#include "agent/gpu/probe_link.h"
+#include "agent/probes/prober.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -12,11 +12,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/gpu/probe_site.h"
-#include "agent/gpu/return_safety.h"
+#include "agent/probes/probe_site.h"
+#include "agent/probes/return_safety.h"
 #include "common/clock.h"
-#include "common/vector.h"
 #include "common/macros.h"
+#include "common/vector.h"
 
 #define MAX_POINTS 128
 #define TRIAL_ROUNDS 8

@@ -1,4 +1,4 @@
-#include "agent/gpu/probe_site.h"
+#include "agent/probes/probe_site.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
 /*
- * probe_link.h - attaches one BPF program to many places in a file: through a uprobe_multi link
+ * prober.h - attaches one BPF program to many places in a file: through a uprobe_multi link
  * where the kernel has it, and otherwise through one perf uprobe each. Main thread only.
  */
-#ifndef LOCKSTEP_PROBE_LINK_H
-#define LOCKSTEP_PROBE_LINK_H
+#ifndef LOCKSTEP_PROBER_H
+#define LOCKSTEP_PROBER_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,8 +1,8 @@
-#include "agent/gpu/governor.h"
+#include "agent/gpu/windows/governor.h"
 
 #include <string.h>
 
-#include "agent/gpu/schedule.h"
+#include "agent/gpu/windows/schedule.h"
 #include "common/clock.h"
 #include "common/macros.h"
 
