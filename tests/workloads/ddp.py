@@ -97,6 +97,9 @@ def main():
     train(options, device)
     dist.barrier()
     dist.destroy_process_group()
+    if options.device == "cpu":
+        # Gloo's threads live on, and one that wants the GIL while Python shuts down aborts.
+        os._exit(0)
 
 
 if __name__ == "__main__":

@@ -28,3 +28,4 @@ dist.all_to_all_single(torch.zeros(20), torch.zeros(20))
 (dist.recv if rank else dist.send)(torch.zeros(11), 1 - rank)
 dist.barrier()
 dist.destroy_process_group()
+os._exit(0)  # ddp.py says why
