@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import Broker, Lab
+from harness import Broker, Lab, Postgres
 from harness.browser import chromium, new_page
 from harness.paths import CACHE
 
@@ -49,6 +49,12 @@ def kafka(tmp_path_factory):
     broker = Broker(tmp_path_factory.mktemp("kafka"))
     yield broker
     broker.kill()
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with closing(Postgres()) as server:
+        yield server
 
 
 @pytest.fixture(scope="module")

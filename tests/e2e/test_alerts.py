@@ -9,8 +9,9 @@ from urllib.error import HTTPError
 
 import pytest
 
-from harness import BIN, CAPTURING, DIAGNOSING, PATIENCE_S, Postgres, wait_until
+from harness import BIN, CAPTURING, DIAGNOSING, PATIENCE_S, wait_until
 from harness.faults import CULPRIT, FaultyJob, findings, wait_for_finding
+from harness.marks import action_calls
 
 SECRET = "T0000/s3cr3t"
 QUICK = {"diagnose_every": "100ms", "hang_after": "1s"}
@@ -78,8 +79,14 @@ def test_a_hang_is_captured_and_told_of_once(lab, receiver):
     job = FaultyJob(lab, "train", [cgroup])
     # No diagnosis yet, so that no stall of a loaded machine can be taken for the hang.
     collector = lab.collector()
-    job.wait_for_steps(60)
+
+    def has_settled():
+        """A job that has not settled into steps cannot hang."""
+        return lab.job("train") and action_calls(lab, "train").get("[step]", 0) > 30
+
+    wait_until(has_settled, "steps")
     lab.cli("capture", "--job", "train", "--id", "running", "--until-stopped")
+    job.wait_for_steps(20)  # without kernels, the capture would fail
     job.plant("rank_missing")
     job.culprit.wait_for_output("^waiting$")
     collector.stop()
@@ -98,7 +105,7 @@ def test_a_hang_is_captured_and_told_of_once(lab, receiver):
     plain = json.loads(collector.get("/api/v1/trace", job="train"))
     assert plain["lockstep"]["request"]["id"] == "running"
 
-    assert hang["id"] in [one["id"] for one in lab.jobs()[0]["findings"]]
+    assert hang["id"] in [one["id"] for one in lab.job("train")["findings"]]
     assert "  train: hang: " in lab.cli("jobs").stdout.partition("Open findings:")[2]
     assert hang["id"] not in [one["id"] for one in findings(collector, open="false")]
 
@@ -106,7 +113,7 @@ def test_a_hang_is_captured_and_told_of_once(lab, receiver):
     wait_until(lambda: len(receiver.posts) >= 2, "a second try")
     assert_keeps_secrets(collector.stop())
     assert f"http://127.0.0.1:{receiver.server_port} answered 503" in collector.stderr
-    seen_ns = max(one["last_seen_ns"] for one in lab.jobs()[0]["findings"])
+    seen_ns = max(one["last_seen_ns"] for one in lab.job("train")["findings"])
     receiver.status = 200
     collector = lab.collector(**options)
 
@@ -142,8 +149,8 @@ def test_a_bad_receiver_holds_nothing_up_and_is_not_followed(lab, dead_rank, rec
     collector = lab.collector(env=DIAGNOSING, webhook=receiver.url, **QUICK)
     found = wait_for_finding(collector, job.name, kind="dead_rank")
     wait_until(lambda: receiver.posts, "the alert")
-    stored_ns = lab.jobs()[0]["end_ns"]
-    wait_until(lambda: lab.jobs()[0]["end_ns"] > stored_ns, "more windows")
+    stored_ns = lab.job(job.name)["end_ns"]
+    wait_until(lambda: lab.job(job.name)["end_ns"] > stored_ns, "more windows")
     assert "\x1b" not in lab.cli("jobs").stdout
     assert_keeps_secrets(collector.stop())
 
@@ -155,12 +162,6 @@ def test_a_bad_receiver_holds_nothing_up_and_is_not_followed(lab, dead_rank, rec
         assert_keeps_secrets(collector.stop())
     assert {path for path, _, _ in moved.posts} == {f"/{SECRET}"}
     assert all("&lt;!here&gt; &amp; " in body["text"] for _, _, body in moved.posts)
-
-
-@pytest.fixture
-def postgres():
-    with closing(Postgres()) as server:
-        yield server
 
 
 def test_collectors_that_share_a_store_make_one_finding(postgres, lab, dead_rank, receiver):

@@ -126,11 +126,7 @@ def span_ns(trace, event):
 
 def steps_of(trace, rank):
     """From each step's number to its span."""
-    return {
-        int(event["name"].partition("#")[2]): span_ns(trace, event)
-        for event in trace.select(ph="X", cat="user_annotation")
-        if event["name"].startswith("ProfilerStep#") and event["args"]["rank"] == rank
-    }
+    return {int(step["name"].partition("#")[2]): span_ns(trace, step) for step in trace.steps(rank)}
 
 
 def ranks_of(trace):
@@ -269,7 +265,8 @@ def test_a_busy_job_refuses_a_request_unless_it_preempts(cluster):
     _, log = cluster.capture("--job", "tick", expect=1)
     assert f"missed rank 1 on node b: process {cluster.tickers[1].pid} is busy with" in log
     assert "ignored: no capture with the id other" in lab.cli("stop", "other").stderr
-    assert cluster.capture("--job", "tick", "--preempt", "--id", "second", "--duration", "50ms")
+    state, _ = cluster.capture("--job", "tick", "--preempt", "--id", "second", "--duration", "50ms")
+    assert state["state"] == "done"
     state, log = cluster.capture("--id", "first")
     assert state["state"] == "done"
     assert "a stop for other was ignored" in log

@@ -1,16 +1,13 @@
 """NCCL's collectives, from the plugin and from probes, and their kernels."""
 
 import re
-import sys
 import sysconfig
 from pathlib import Path
 
 import pytest
 
-from harness import BIN, PYTHON, ROOT, WORKLOADS, wait_until
-from harness.nccl import LIBRARY, NcclJob
-
-sys.path.insert(0, str(ROOT / "tests/simgpu"))
+from harness import BIN, LIBRARY, PYTHON, WORKLOADS, wait_until
+from harness.nccl import NcclJob
 from simgpu import read_log
 
 PLUGIN = {"NCCL_PROFILER_PLUGIN": LIBRARY}
@@ -22,15 +19,6 @@ SOURCES = {
     "perf probes": (["--perf-uprobes"], {}),
 }
 STEPS = 5
-
-
-def of_rank(trace, category, rank):
-    events = [e for e in trace.select(ph="X", cat=category) if e["args"]["rank"] == rank]
-    return sorted(events, key=lambda event: event["ts"])
-
-
-def losses(lab):
-    return {loss["name"]: loss["count"] for loss in lab.jobs()[0]["losses"]}
 
 
 def table_row(text, name):
@@ -57,7 +45,7 @@ def test_each_call_is_seen_once_and_joined_to_its_kernel(lab, source):
     trace, names = lab.trace("j"), set()
     for rank, process in enumerate(job.ranks):
         truth = read_log(job.truth, "collective", process.pid)
-        calls = of_rank(trace, "collective", rank)
+        calls = trace.slices("collective", rank)
         assert [
             (
                 e["name"],
@@ -74,7 +62,7 @@ def test_each_call_is_seen_once_and_joined_to_its_kernel(lab, source):
         assert calls[2]["args"]["Dst Rank"] == (rank + 1) % size
         assert calls[3]["args"]["Src Rank"] == (rank - 1) % size
 
-        kernels = [e for e in of_rank(trace, "kernel", rank) if e["name"].startswith("nccl")]
+        kernels = [e for e in trace.slices("kernel", rank) if e["name"].startswith("nccl")]
         keys = ("Collective name", "Seq", "In msg nelems", "Out msg nelems")
         assert [tuple(map(e["args"].get, keys)) for e in kernels] == [
             row
@@ -93,7 +81,7 @@ def test_each_call_is_seen_once_and_joined_to_its_kernel(lab, source):
         )
         assert args.get("algorithm") == ("RING/LL128" if env else None)
     assert len(names) == len({truth for truth, _ in names}) == len({ours for _, ours in names}) == 3
-    assert not [name for name in losses(lab) if name.startswith("collective")]
+    assert not [name for name in lab.losses("j") if name.startswith("collective")]
 
     world = calls[1]["args"]["Process Group Name"]
     row = table_row(lab.cli("profile", "j", "--type=gpu").stdout, f"AllReduce on nccl {world}")
@@ -116,11 +104,11 @@ def test_the_plugin_keeps_count_at_5000_a_second_and_across_agents(lab):
     finish(lab, agent, job)
 
     trace = lab.trace("j")
-    calls = [of_rank(trace, "collective", rank) for rank in range(2)]
+    calls = [trace.slices("collective", rank) for rank in range(2)]
     for own in calls:
         assert [event["args"]["Seq"] for event in own] == list(range(13_000, 23_000))
     assert len({event["args"]["Process Group Name"] for own in calls for event in own}) == 1
-    assert "collectives_dropped" not in losses(lab)
+    assert "collectives_dropped" not in lab.losses("j")
 
 
 def test_probes_that_come_late_claim_no_name_and_no_number(lab):
@@ -131,14 +119,14 @@ def test_probes_that_come_late_claim_no_name_and_no_number(lab):
     job.run("train(1)")
     finish(lab, agent, job)
 
-    calls = of_rank(lab.trace("j"), "collective", 1)
+    calls = lab.trace("j").slices("collective", 1)
     assert len(calls) == 6
     assert not any({"Seq", "Process Group Name"} & event["args"].keys() for event in calls)
     assert {"sequence unknown": True, "Group rank": 1, "Group size": 2}.items() <= calls[1][
         "args"
     ].items()
     assert ";train (" in calls[1]["args"]["stack"]
-    assert losses(lab)["collectives_unnumbered"] == 8
+    assert lab.losses("j")["collectives_unnumbered"] == 8
 
 
 def test_calls_that_do_not_fit_the_budget_are_sampled_and_lose_their_numbers(lab):
@@ -154,9 +142,7 @@ def test_calls_that_do_not_fit_the_budget_are_sampled_and_lose_their_numbers(lab
         return condition()
 
     wait_until(lambda: flooded(lambda: "so they are sampled" in agent.stderr), "sampling")
-    wait_until(
-        lambda: flooded(lambda: lab.jobs() and "collectives_unnumbered" in losses(lab)), "a window"
-    )
+    wait_until(lambda: flooded(lambda: "collectives_unnumbered" in lab.losses("j")), "a window")
 
 
 def test_run_offers_the_plugin_unless_the_user_has_one(lab):

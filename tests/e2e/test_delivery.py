@@ -126,8 +126,7 @@ def test_a_full_spool_drops_and_counts(lab):
     ballast.unlink()
     agent.stop()
     lab.ingest()
-    [job] = lab.jobs()
-    assert {loss["name"]: loss["count"] for loss in job["losses"]}["messages_dropped"] >= 1
+    assert lab.losses("full")["messages_dropped"] >= 1
 
 
 @pytest.mark.parametrize(

@@ -2,27 +2,20 @@
 
 import json
 import re
-import sys
 from collections import Counter
 
 import pytest
 
-from harness import BUILD, PYTHON, ROOT, WORKLOADS, Trace, recorded_trace, wait_until
-
-sys.path.insert(0, str(ROOT / "tests/simgpu"))
+from harness import BUILD, LIBRARY, PYTHON, ROOT, WORKLOADS, Trace, recorded_trace, wait_until
 from simgpu import read_log
 
 LINES = WORKLOADS / "gpu_lines.py"
-INJECTED = {"CUDA_INJECTION64_PATH": BUILD / "lib/liblockstep.so"}
+INJECTED = {"CUDA_INJECTION64_PATH": LIBRARY}
 CAPTURED = INJECTED | {"LOCKSTEP_CAPTURE": 1}
 DRIVER = {"LD_LIBRARY_PATH": BUILD / "tests/simgpu"}
 CATEGORIES = {"kernel": "kernel", "gpu_memcpy": "copy", "gpu_memset": "memset"}
 GEMM = "void gemm<float>(float*, int)"
 STEPS = 40
-
-
-def losses(lab):
-    return {loss["name"]: loss["count"] for loss in lab.jobs()[0]["losses"]}
 
 
 def frames_of(trace, event):
@@ -120,7 +113,7 @@ def test_one_graph_launch_joins_all_its_kernels(captured):
 
 def test_launches_that_both_sources_see_count_once(captured):
     assert captured.profile("job", type="launch").total == 3 * STEPS + 3
-    assert not [name for name in losses(captured) if re.search("gpu|launch|cupti", name)]
+    assert not [name for name in captured.losses("job") if re.search("gpu|launch|cupti", name)]
 
 
 def test_without_cupti_launches_are_still_counted_and_the_remedy_is_given_once(lab):
@@ -133,7 +126,7 @@ def test_without_cupti_launches_are_still_counted_and_the_remedy_is_given_once(l
     messages = [line for line in agent.stderr.splitlines() if "CUPTI" in line]
     assert len(messages) == 1
     assert "LOCKSTEP_CUPTI" in messages[0]
-    assert losses(lab)["gpu_unavailable"] == 1
+    assert lab.losses("job")["gpu_unavailable"] == 1
     assert lab.profile("job", type="launch").total == 3 * STEPS + 3
 
 

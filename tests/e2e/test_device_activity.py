@@ -56,8 +56,7 @@ def trace(lab_with_run):
 
 
 def of_each_rank(trace, category):
-    events = sorted(trace.select(ph="X", cat=category), key=lambda event: event["ts"])
-    return [[e for e in events if e["args"]["rank"] == rank] for rank in range(len(VERSIONS))]
+    return [trace.slices(category, rank) for rank in range(len(VERSIONS))]
 
 
 def test_work_is_exact_on_several_devices_and_contexts_in_every_layout(lab_with_run, trace):

@@ -99,14 +99,6 @@ def probed_launches(trace):
     return len(trace.select(cat="cuda_driver", name="cuLaunchCooperativeKernel"))
 
 
-def warnings(trace):
-    return "\n".join(trace.document["lockstep"]["warnings"])
-
-
-def cupti_calls(console):
-    return [entry["name"] for entry in console.truth("cupti")]
-
-
 def test_which_setting_wins_and_that_it_outlives_the_agent(lab):
     node = Node(lab, gpu_mode="sampled")
     settings = [("a", None), ("a", "on-demand"), ("b", None), ("b", "off")]
@@ -139,7 +131,7 @@ def test_switching_to_sampled_brings_device_times_and_histograms_and_back(lab):
     node = Node(lab, **WINDOWS)
     console = node.workload().run(SPIN)
     wait_until(lambda: lab.profile("job", type="launch", missing_ok=True), "a window")
-    assert not cupti_calls(console)
+    assert not console.cupti_calls()
     table = lab.cli("mode", "sampled", "--job", "job", "--timeout", "120s").stdout
     assert table.splitlines()[1].split() == [
         "sampled",
@@ -154,10 +146,10 @@ def test_switching_to_sampled_brings_device_times_and_histograms_and_back(lab):
 
     node.mode("on-demand")
     console.process.wait_for(console.ring.has_obeyed, "letting go")
-    held, launches = cupti_calls(console), lab.profile("job", type="launch").total
+    held, launches = console.cupti_calls(), lab.profile("job", type="launch").total
     assert held[-1] == "unsubscribe"
     wait_until(lambda: lab.profile("job", type="launch").total > launches, "more windows")
-    assert cupti_calls(console) == held
+    assert console.cupti_calls() == held
 
 
 def test_off_takes_the_probes_away_even_in_a_capture(lab):
@@ -190,8 +182,8 @@ def test_another_client_keeps_cupti_for_good_even_after_the_agent_restarts(lab):
     node.start_capture()
     launch_under_probes(console.wait_for_state("other client"))
     _, trace = node.stop_capture()
-    assert "another profiler" in warnings(trace) and probed_launches(trace) == 1
-    assert cupti_calls(console) == ["subscribe", "unsubscribe"], "only the other client's"
+    assert "another profiler" in trace.warnings and probed_launches(trace) == 1
+    assert console.cupti_calls() == ["subscribe", "unsubscribe"], "only the other client's"
 
 
 def test_a_collision_is_reported_and_the_other_profiler_works(lab):
@@ -204,13 +196,13 @@ def test_a_collision_is_reported_and_the_other_profiler_works(lab):
     console.run("gpu.cupti.cuptiActivityFlushAll(1); stolen.clear()")
     console.run("gpu.launch('theirs'); gpu.synchronize(); gpu.cupti.cuptiActivityFlushAll(1)")
     assert sum(console.ask("stolen")) > 0
-    assert cupti_calls(console) == ["subscribe", "unsubscribe"], "and never finalised"
+    assert console.cupti_calls() == ["subscribe", "unsubscribe"], "and never finalised"
 
     launch_under_probes(console)
     _, trace = node.stop_capture()
     assert probed_launches(trace) == 1
-    assert "cuptiActivityRegisterCallbacks from start_profiler" in warnings(trace)
-    assert "while lockstep held CUPTI" in warnings(trace)
+    assert "cuptiActivityRegisterCallbacks from start_profiler" in trace.warnings
+    assert "while lockstep held CUPTI" in trace.warnings
     assert node.wait_for_loss("cupti_collisions")["count"] == 1
 
 
@@ -228,7 +220,7 @@ def test_our_own_use_of_torch_profiler_does_not_count(lab):
     wait_until(lambda: console.ring.header.wake > wakes and console.ring.has_obeyed(), "reclaiming")
     node.time_a_kernel(console, "after")
     _, trace = node.stop_capture()
-    assert "another profiler" not in warnings(trace)
+    assert "another profiler" not in trace.warnings
 
 
 def test_pytorch_makes_no_call_that_counts_at_import_or_for_a_cpu_profile(lab):
@@ -268,7 +260,7 @@ def test_the_library_goes_dormant_when_the_agent_is_killed_and_serves_the_next(l
     wait_until(stopped_inside_a_window, "a window")
     node.agent.kill()
     console.wait_for_state("dormant")
-    assert cupti_calls(console)[-1] == "unsubscribe"
+    assert console.cupti_calls()[-1] == "unsubscribe"
     node.start_agent()
     console.run("gpu._functions['spin'] = gpu.function('renamed')")
     wait_until(lambda: lab.profile("job", type="gpu", missing_ok=True).at("renamed"), "kernels")
@@ -318,5 +310,5 @@ def test_a_mismatched_cupti_is_explained_in_the_trace_and_probes_take_over(lab):
     node.start_capture()
     launch_under_probes(console)
     _, trace = node.stop_capture()
-    assert "update the driver" in warnings(trace) and probed_launches(trace) == 1
-    assert not cupti_calls(console)
+    assert "update the driver" in trace.warnings and probed_launches(trace) == 1
+    assert not console.cupti_calls()

@@ -8,22 +8,9 @@ from itertools import pairwise
 
 import pytest
 
-from harness import BUILD, PYTHON, WORKLOADS, DdpJob, recorded_trace, wait_until
+from harness import BUILD, LIBRARY, PYTHON, WORKLOADS, DdpJob, recorded_trace, wait_until
+from harness.marks import WITH_PACKAGE
 from harness.nccl import NcclJob
-
-
-def steps_of(trace, rank):
-    events = [
-        event
-        for event in trace.select(ph="X", cat="user_annotation")
-        if event["args"]["rank"] == rank and event["name"].startswith("ProfilerStep#")
-    ]
-    return sorted(events, key=lambda event: event["ts"])
-
-
-def calls_of(trace, rank, category="collective"):
-    events = [e for e in trace.select(ph="X", cat=category) if e["args"]["rank"] == rank]
-    return sorted(events, key=lambda event: event["ts"])
 
 
 def inside(step, events):
@@ -57,7 +44,7 @@ def test_each_of_gloos_collectives(lab):
 
     trace = lab.trace("j")
     for rank in range(2):
-        calls = calls_of(trace, rank)
+        calls = trace.slices("collective", rank)
         keys = ("Process Group Name", "Seq", "dtype", "bytes")
         assert [(e["name"], *map(e["args"].get, keys)) for e in calls] == [
             ("AllReduce", "0", 0, "Double", 96),
@@ -86,12 +73,15 @@ def test_an_unchanged_ddp_job_can_be_captured_by_steps(lab):
     job.stop()
 
     trace = lab.trace("j")
-    steps = [steps_of(trace, rank) for rank in range(2)]
+    steps = [trace.steps(rank) for rank in range(2)]
     assert [step["name"] for step in steps[0]] == [step["name"] for step in steps[1]]
     assert [step["args"]["source"] for step in steps[0]] == ["inferred"] * 3
     contents = [
         [
-            [(e["args"]["Seq"], e["args"]["bytes"]) for e in inside(step, calls_of(trace, rank))]
+            [
+                (e["args"]["Seq"], e["args"]["bytes"])
+                for e in inside(step, trace.slices("collective", rank))
+            ]
             for step in own
         ]
         for rank, own in enumerate(steps)
@@ -105,9 +95,7 @@ def test_an_unchanged_ddp_job_can_be_captured_by_steps(lab):
 
 def test_marks_win(lab):
     cgroup = lab.cgroup()
-    library = BUILD / "lib/liblockstep.so"
-    env = {"LOCKSTEP_LIBRARY": library, "PYTHONPATH": WORKLOADS.parents[1] / "agent/inject/python"}
-    job = NcclJob(lab, cgroup, 1, env | {"LOCKSTEP_CAPTURE": 1})
+    job = NcclJob(lab, cgroup, 1, WITH_PACKAGE | {"LOCKSTEP_CAPTURE": 1})
     agent = lab.agent("--capture", cgroup=cgroup, job="j", log_level="debug")
     job.load(agent)
     collector = lab.collector()
@@ -117,13 +105,13 @@ def test_marks_win(lab):
     job.stop()
     agent.stop()
     collector.stop()
-    assert {step["args"].get("source") for step in steps_of(lab.trace("j"), 0)} == {None}
+    assert {step["args"].get("source") for step in lab.trace("j").steps(0)} == {None}
 
 
 @pytest.mark.parametrize("injected", [False, True])
 def test_launches_give_steps_where_there_are_no_collectives(lab, injected):
     cgroup = lab.cgroup()
-    library = {"CUDA_INJECTION64_PATH": BUILD / "lib/liblockstep.so", "LOCKSTEP_CAPTURE": 1}
+    library = {"CUDA_INJECTION64_PATH": LIBRARY, "LOCKSTEP_CAPTURE": 1}
     job = NcclJob(lab, cgroup, 1, library if injected else {})
     agent = lab.agent("--capture", cgroup=cgroup, job="j", log_level="debug")
     job.load(agent)
@@ -133,8 +121,8 @@ def test_launches_give_steps_where_there_are_no_collectives(lab, injected):
     lab.ingest()
 
     trace = lab.trace("j")
-    launches = [e for e in calls_of(trace, 0, "cuda_driver") if e["name"] == "cuLaunchKernel"]
-    steps = steps_of(trace, 0)
+    launches = [e for e in trace.slices("cuda_driver", 0) if e["name"] == "cuLaunchKernel"]
+    steps = trace.steps(0)
     assert len(steps) >= 10
     assert {len(inside(step, launches)) for step in steps} == {12}
 
@@ -151,8 +139,8 @@ def test_a_capture_by_steps_finds_them_in_launches_each_time(lab):
         assert "--wait-for-target" in lab.cli(*request, "--wait-for-target=0s", expect=1).stderr
         lab.cli(*request, "--id", name, *patience)
         trace = lab.trace("j", capture=name)
-        launches = [e for e in calls_of(trace, 0, "cuda_driver") if e["name"] == "cuLaunchKernel"]
-        assert [len(inside(step, launches)) for step in steps_of(trace, 0)] == [12] * 3
+        launches = [e for e in trace.slices("cuda_driver", 0) if e["name"] == "cuLaunchKernel"]
+        assert [len(inside(step, launches)) for step in trace.steps(0)] == [12] * 3
 
 
 def recorded_steps(pattern, wanted):

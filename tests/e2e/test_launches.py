@@ -45,10 +45,6 @@ def captured(lab):
     )
 
 
-def losses(lab):
-    return {loss["name"] for loss in lab.jobs()[0]["losses"]}
-
-
 @pytest.mark.parametrize(
     ("driver", "flags"),
     [("simulated", []), ("real", []), ("nested", []), ("real", ["--perf-uprobes"])],
@@ -66,7 +62,7 @@ def test_capture_is_exact_from_the_first_launch(lab, request, driver, flags):
     profile = lab.profile("job", type="launch")
     assert profile.total == expected().total()
     assert profile.under("launch_rounds").total == profile.total
-    assert not [name for name in losses(lab) if "launch" in name]
+    assert not [name for name in lab.losses("job") if "launch" in name]
 
 
 def test_driver_is_found_ahead_through_the_programs_runpath(lab):
@@ -83,7 +79,7 @@ def test_driver_that_could_not_be_foreseen_is_reported(lab):
     lab.run(LAUNCHES / "launcher-runpath", ROUNDS, cgroup=group)
     agent.stop()
     assert captured(lab) <= expected()
-    assert "launches_unprobed" in losses(lab)
+    assert "launches_unprobed" in lab.losses("job")
 
 
 def test_two_running_containers_from_one_image_count_each_launch_once(lab):

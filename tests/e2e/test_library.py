@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, PYTHON, recorded_trace
-from harness.console import LIBRARY, SIMGPU, Console
+from harness import BUILD, LIBRARY, PYTHON, recorded_trace
+from harness.console import SIMGPU, Console
 from harness.rings import CAPTURE, WINDOW, Ring, ring_files
 from simgpu import LIBRARIES, read_log
 
@@ -67,10 +67,6 @@ def assert_matches_truth(ring, truth):
     assert not ring.losses
 
 
-def cupti_calls(console):
-    return [entry["name"] for entry in console.truth("cupti")]
-
-
 def test_needs_only_an_old_libc_and_exports_only_its_entry_points(lab):
     def read(*command):
         return lab.spawn(*command, LIBRARY).wait().stdout
@@ -111,7 +107,7 @@ def test_every_kind_of_work_arrives_in_each_record_layout(lab, version):
 
 def test_cupti_is_held_only_under_a_lease_and_finalised_after_captures(lab):
     console = Console(lab, LOCKSTEP_GPU_MODE="sampled").start().run(launches(5, "before"))
-    assert not cupti_calls(console)
+    assert not console.cupti_calls()
     for purpose, name in ((WINDOW, "window"), (CAPTURE, "capture"), (WINDOW, "again")):
         assert console.lease(purpose=purpose) == "tracing"
         console.run(launches(3, name))
@@ -120,7 +116,7 @@ def test_cupti_is_held_only_under_a_lease_and_finalised_after_captures(lab):
     ring = console.finish()
     assert_matches_truth(ring, [e for e in console.truth(*WORK) if not e["name"].startswith("be")])
     held = ["subscribe", "unsubscribe"]
-    assert cupti_calls(console) == [*held, *held, "finalize", *held]
+    assert console.cupti_calls() == [*held, *held, "finalize", *held]
 
 
 @pytest.mark.parametrize("env", [{"SIMGPU_CUPTI_VERSION": 22}, {"LOCKSTEP_CUPTI_FINALIZE": 0}])
@@ -130,7 +126,7 @@ def test_no_finalising_where_it_is_unsafe_or_unwanted(lab, env):
         assert console.lease() == "tracing"
         console.run(EVERY_KIND_OF_WORK).lease(0)
     assert_matches_truth(console.finish(), console.truth(*WORK))
-    assert "finalize" not in cupti_calls(console)
+    assert "finalize" not in console.cupti_calls()
 
 
 def test_on_demand_is_the_default_and_ignores_windows(lab):
@@ -155,7 +151,7 @@ def test_goes_dormant_when_the_lease_is_not_renewed(lab):
     console.run(launches(3))
     console.ring.header.lease_ns = 1  # it runs out, and nobody wakes the library
     console.process.wait_for(lambda: console.ring.state == "dormant", "going dormant")
-    assert cupti_calls(console)[:2] == ["subscribe", "unsubscribe"]
+    assert console.cupti_calls()[:2] == ["subscribe", "unsubscribe"]
     assert len(console.run(launches(3)).finish().activities) == 3
 
 
@@ -275,7 +271,7 @@ def test_an_unusable_cupti_is_explained_and_the_job_goes_on(lab, env, state, det
     assert console.lease() == state
     ring = console.run(launches(3)).finish()
     assert detail in ring.detail and not ring.sessions
-    assert cupti_calls(console) in ([], ["subscribe", "unsubscribe"])
+    assert console.cupti_calls() in ([], ["subscribe", "unsubscribe"])
 
 
 def test_cupti_is_found_where_wheels_keep_it_for_the_loaded_runtime(lab):

@@ -8,7 +8,6 @@ import pytest
 
 from harness import BIN, BUILD, PATIENCE_S, PYTHON, WORKLOADS, Trace, wait_until
 from harness.marks import PACKAGE, WITH_PACKAGE, action_calls, action_table, annotations
-from test_processes import paused
 
 MARKED = [PYTHON, WORKLOADS / "marked.py"]
 NESTED = 'a "nested";\n\\0 é'
@@ -24,10 +23,6 @@ def result(process):
     return json.loads(process.stdout.splitlines()[-1])
 
 
-def job_named(lab, name):
-    return next(job for job in lab.jobs() if job["name"] == name)
-
-
 @pytest.fixture(scope="module")
 def actions(module_lab):
     assert result(run(module_lab, "actions", *MARKED, "actions", options=["--hz", 499]))
@@ -38,7 +33,7 @@ def test_actions_and_steps_have_exact_counts(actions):
     table = action_table(actions, "actions")
     calls = {name: calls for name, (calls, _) in table.items() if "nested" not in name}
     once = dict.fromkeys(["awaited", "waiting", "forking", "in the child"], 1)
-    assert not [loss for loss in job_named(actions, "actions")["losses"] if "marks" in loss["name"]]
+    assert not [name for name in actions.losses("actions") if "marks" in name]
     assert calls == {"[step]": 60, "load": 60, "compute": 60} | once
     assert table["load"][1] >= 60 * 0.012
     assert table["awaited"][1] >= 0.019
@@ -84,8 +79,7 @@ def test_counts_stay_exact_when_the_ring_fills_before_an_agent_comes(lab):
     table = action_table(lab, "late")
     assert (table["tiny"][0], table["[step]"][0]) == (30000, 30002)
     assert inside_ns <= table["tiny"][1] * 1e9 <= outside_ns
-    losses = {loss["name"] for loss in job_named(lab, "late")["losses"] if "marks" in loss["name"]}
-    assert losses == {"marks_summed"}
+    assert {name for name in lab.losses("late") if "marks" in name} == {"marks_summed"}
     # The second agent never saw the records that the first one read.
     assert lab.profile("late", action="whole").under("burn")
     trace = lab.trace("late")
@@ -96,12 +90,11 @@ def test_counts_stay_exact_when_the_ring_fills_before_an_agent_comes(lab):
 def test_marks_that_the_agent_came_too_late_for_are_a_counted_loss(lab):
     group = lab.cgroup()
     agent = lab.agent(cgroup=group, job="brief")
-    with paused(agent):
+    with agent.paused():
         lab.run(BUILD / "tests/marks/marked", cgroup=group)
     agent.stop()
     lab.ingest()
-    losses = {loss["name"]: loss["count"] for loss in job_named(lab, "brief")["losses"]}
-    assert losses["marks_unread"] == 1
+    assert lab.losses("brief")["marks_unread"] == 1
 
 
 @pytest.fixture(scope="module")
@@ -168,7 +161,7 @@ def test_ranks_share_a_capture_and_jobs_do_not(lab):
     for (job, rank), process in zip([*places, ("a", 2)], ranks, strict=True):
         assert (result(process), process.stderr) == (str(lab.dir / f"{job}_rank{rank}.json"), "")
         assert annotations(Trace.load(result(process))) == [f"{job} {rank}"]
-    [a], [b] = (job_named(lab, name)["captures"] for name in "ab")
+    [a], [b] = (lab.job(name)["captures"] for name in "ab")
     assert a["id"] != b["id"]
     assert annotations(lab.trace("a")) == ["a 0", "a 1", "a 2"]
 

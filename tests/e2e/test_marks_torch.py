@@ -16,8 +16,8 @@ TRAINING_STEP = "[Strategy]SingleDeviceStrategy.training_step"
 def run(module_lab):
     lab = module_lab
     group = lab.cgroup()
-    lab.agent(cgroup=group)
-    lab.collector(answer_timeout="120s")
+    agent = lab.agent(cgroup=group)
+    collector = lab.collector(answer_timeout="120s")
     env = WITH_PACKAGE | {"LOCKSTEP_DATA": lab.data, "LOCKSTEP_JOB": "torch"}
     lab.spawn("cat", cgroup=group, env={"LOCKSTEP_JOB": "plain"})
     program = lab.spawn(PYTHON, WORKLOADS / "marked_torch.py", cgroup=group, env=env)
@@ -27,15 +27,13 @@ def run(module_lab):
     lab.cli(*shapes, "--job", "plain", "--duration", "100ms")
     program.send()
     steps = int(program.wait().wait_for_output(r"^steps (\d+)")[1])
+    agent.stop()  # the last steps are in its open window
+    collector.stop()
     return SimpleNamespace(lab=lab, program=program, steps=steps)
 
 
 def load(run, name):
     return Trace.load(run.lab.dir / name)
-
-
-def warnings(trace):
-    return "\n".join(trace.document["lockstep"]["warnings"])
 
 
 def assert_each_inside(inner, outer):
@@ -55,7 +53,7 @@ def test_operators_join_the_trace_on_the_same_clock(run):
     assert products[0]["args"]["Input Dims"][:3] == [[4], [2, 8], [8, 4]]
     assert products[0]["args"]["flops"] == 2 * 2 * 8 * 4
     assert 2 * 8 * 4 in [event["args"]["Bytes"] for event in trace.select(name="[memory]")]
-    assert "operators" not in warnings(trace)
+    assert "operators" not in trace.warnings
 
 
 def test_a_request_gets_the_operators_of_its_steps(run):
@@ -63,25 +61,25 @@ def test_a_request_gets_the_operators_of_its_steps(run):
     assert len([name for name in annotations(trace) if name.startswith("ProfilerStep#")]) == 3
     assert_each_inside(trace.select(name="aten::addmm"), trace.select(name="forward"))
     assert not trace.select(name="[memory]")
-    assert "operators" not in warnings(trace)
+    assert "operators" not in trace.warnings
 
 
 @pytest.mark.parametrize("name", ["active.json", "warming.json"])
 def test_it_stays_out_while_the_program_has_its_own_profiler(run, name):
     trace = load(run, name)
     assert not trace.select(cat="cpu_op")
-    assert "the program's own torch.profiler is active" in warnings(trace)
+    assert "the program's own torch.profiler is active" in trace.warnings
     assert "the program's own torch.profiler is active" in run.program.stderr
 
 
 def test_it_gives_way_when_the_program_starts_its_own_profiler(run):
     trace = load(run, "later.json")
     assert len(trace.select(name="aten::addmm")) == 1
-    assert "the program started its own torch.profiler" in warnings(trace)
+    assert "the program started its own torch.profiler" in trace.warnings
 
 
 def test_a_process_without_the_package_gets_a_warning(run):
-    assert "need the lockstep Python package" in warnings(run.lab.trace("plain"))
+    assert "need the lockstep Python package" in run.lab.trace("plain").warnings
 
 
 def test_the_optimizer_hook_and_the_trainer_mark_steps(run):

@@ -67,8 +67,7 @@ class Node:
         return wait_until(lambda: [row for row in self.rows(job) if condition(row)], what)
 
     def missed(self, job):
-        losses = [loss for one in self.lab.jobs() if one["name"] == job for loss in one["losses"]]
-        return sum(loss["count"] for loss in losses if loss["name"] == "device_readings_missed")
+        return self.lab.losses(job)["device_readings_missed"]
 
 
 def span(row, gauge):

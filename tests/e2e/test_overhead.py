@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from harness import BUILD, PYTHON, WORKLOADS, wait_until
+from harness import BUILD, LIBRARY, PYTHON, WORKLOADS, wait_until
 
 SYNCS = WORKLOADS / "gpu_syncs.py"
 BUSY_WINDOW = re.compile(r": [1-9]\d* events in ")
@@ -67,7 +67,7 @@ def test_every_view_shows_its_coverage(sampled, kind):
 
 
 def test_overhead_is_reported_by_source(sampled):
-    [overhead] = [job["overhead"] for job in sampled.jobs() if job["name"] == "job"]
+    overhead = sampled.job("job")["overhead"]
     sources = overhead["sources"]
     assert sources["probes"]["all_threads_ns"] > 0
     assert sources["switching"]["all_threads_ns"] > 0
@@ -81,7 +81,7 @@ def test_overhead_is_reported_by_source(sampled):
 def test_a_window_that_costs_too_much_is_cut(lab, injected):
     """With a budget below the cost of one launch, the first in a window ends it."""
     group = lab.cgroup()
-    env = {"CUDA_INJECTION64_PATH": BUILD / "lib/liblockstep.so", "LOCKSTEP_GPU_MODE": "sampled"}
+    env = {"CUDA_INJECTION64_PATH": LIBRARY, "LOCKSTEP_GPU_MODE": "sampled"}
     options = {"gpu_interval": "10ms", "overhead_budget": "0.0001%", "log_level": "debug"}
     agent = lab.agent(cgroup=group, job="job", **options)
     lab.collector()
@@ -126,11 +126,8 @@ def test_a_bad_budget_is_refused(lab, budget):
 
 
 def test_only_the_default_rate_is_thinned_and_the_rest_stand_for_it(lab):
-    def row(job):
-        return next((row for row in lab.jobs() if row["name"] == job), {"losses": []})
-
     def thinned(job):
-        return sum(x["count"] for x in row(job)["losses"] if x["name"] == "samples_thinned")
+        return lab.losses(job)["samples_thinned"]
 
     group = lab.cgroup()
     lab.spawn(PYTHON, "-c", "while True: pass", cgroup=group)
@@ -144,7 +141,7 @@ def test_only_the_default_rate_is_thinned_and_the_rest_stand_for_it(lab):
     chosen.stop()
     collector.stop()
     lab.ingest()
-    assert lab.profile("default").total == row("default")["samples"] + thinned("default")
+    assert lab.profile("default").total == lab.job("default")["samples"] + thinned("default")
     assert "to keep the overhead budget" in lab.cli("profile", "default").stdout
     lab.ingest(data=lab.dir / "chosen")
     [other] = json.loads(lab.cli("jobs", "--json", "--data", lab.dir / "chosen").stdout)

@@ -1,9 +1,7 @@
 """The agent samples processes, and follows them through fork, exec, dlopen and exit."""
 
 import shutil
-import signal
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -14,15 +12,6 @@ PROGRAMS = BUILD / "tests/processes"
 SPINNER = PROGRAMS / "spinner"
 HZ = 499
 CONTAINER = ["unshare", "--mount", "--pid", "--cgroup", "--fork", "--mount-proc"]
-
-
-@contextmanager
-def paused(agent):
-    """What happens inside is over before the agent can look at it."""
-    agent.signal(signal.SIGSTOP)
-    wait_until(lambda: ") T " in Path(f"/proc/{agent.pid}/stat").read_text(), "the agent to stop")
-    yield
-    agent.signal(signal.SIGCONT)
 
 
 def assert_named(profile, *frames):
@@ -66,7 +55,7 @@ def run(module_lab):
     moved.send()
     moved.wait_for_output("waiting.*\nwaiting")
 
-    with paused(agent):
+    with agent.paused():
         start("brief", SPINNER, "work", RANK=5).wait()
         start("plugins", SPINNER, *plugins).wait()
         start("forked", SPINNER, "fork", "work").wait()
@@ -121,7 +110,7 @@ def test_a_library_loaded_in_the_place_of_another_has_its_own_names(run):
 def test_a_large_library_with_its_code_first_has_names_after_its_process_is_gone(lab):
     cgroup = lab.cgroup()
     agent = lab.agent(cgroup=cgroup, job="j", hz=HZ)
-    with paused(agent):
+    with agent.paused():
         lab.run(SPINNER, "plugin", PROGRAMS / "large.so", cgroup=cgroup)
     agent.stop()
     lab.ingest()
@@ -220,7 +209,7 @@ def test_a_full_ring_is_counted_and_a_lost_exec_is_made_good(lab):
     script = f"read go; RANK=7 exec {SPINNER} wait work wait"
     survivor = lab.spawn("sh", "-c", script, cgroup=cgroup)
     agent = lab.agent(cgroup=cgroup, job="j", hz=HZ, window="200ms")
-    with paused(agent):
+    with agent.paused():
         # Each exec takes over 16 KB of a ring of at most 16 MB.
         lab.run("sh", "-c", "for i in $(seq 1000); do /bin/true; done", cgroup=cgroup)
         survivor.send()
@@ -231,5 +220,4 @@ def test_a_full_ring_is_counted_and_a_lost_exec_is_made_good(lab):
     agent.stop()
     lab.ingest()
     assert_named(lab.profile("j", rank=7), "main", "work")
-    losses = {loss["name"] for loss in lab.jobs()[0]["losses"]}
-    assert {"samples_dropped", "process_records_dropped"} <= losses
+    assert {"samples_dropped", "process_records_dropped"} <= lab.losses("j").keys()

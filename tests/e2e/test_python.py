@@ -3,13 +3,12 @@
 import json
 import os
 import re
-import signal
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
-from harness import PYTHON, WORKLOADS, Profile
+from harness import PYTHON, WORKLOADS, Profile, wait_until
 from harness.profiles import function_of
 from interpreters import SUPPORTED, UNSUPPORTED, case, conda
 
@@ -34,7 +33,7 @@ STRIPPED = [case(f"stripped-{version}", conda(version)) for version in ("3.9", "
 class Run(NamedTuple):
     profile: Profile
     truths: dict
-    losses: str
+    job: str
 
 
 def python_frames(stack):
@@ -80,9 +79,7 @@ def run(request, module_lab, cgroup):
     truths = {
         truth["shape"]: truth["frames"] for truth in map(json.loads, workload.stdout.splitlines())
     }
-    return Run(
-        profile, truths, str(next(one["losses"] for one in lab.jobs() if one["name"] == job))
-    )
+    return Run(profile, truths, job)
 
 
 @pytest.mark.parametrize("shape", REPORTED)
@@ -159,11 +156,12 @@ def test_marks_appear_only_where_they_belong(run):
         assert not run.profile.under(shape, "burn", "[GIL wait]")
 
 
-def test_garbage_costs_only_its_own_stacks_and_is_counted(run):
+def test_garbage_costs_only_its_own_stacks_and_is_counted(run, module_lab):
     for stack in run.profile.under("victim", "burn"):
         assert stack.truncated
         assert [name for name, _, _ in python_frames(stack)] == ["victim", "burn"]
-    assert "python_stacks_unreadable" in run.losses
+    # A loss can be in a later window than its sample.
+    wait_until(lambda: module_lab.losses(run.job)["python_stacks_unreadable"], "the loss")
 
 
 SPINNER = """
@@ -183,11 +181,10 @@ def test_processes_that_end_before_the_agent_looks_keep_their_names(lab):
     workload = lab.spawn(PYTHON, "-c", SPINNER)
     workload.wait_for_output("ready")
     agent = lab.agent(cgroup=workload.cgroup, job="gone", hz=199)
-    agent.signal(signal.SIGSTOP)
-    workload.send()
-    workload.wait()
-    lab.run(PYTHON, "-c", SPINNER.replace("spin", "late"), cgroup=workload.cgroup)
-    agent.signal(signal.SIGCONT)
+    with agent.paused():
+        workload.send()
+        workload.wait()
+        lab.run(PYTHON, "-c", SPINNER.replace("spin", "late"), cgroup=workload.cgroup)
     agent.stop()
     lab.ingest()
     profile = lab.profile("gone")
@@ -203,9 +200,8 @@ def test_an_expected_interpreter_has_frames_before_the_agent_looks(lab, first_li
     script.chmod(0o755)
     env = {"PATH": f"{python.parent}:{os.environ['PATH']}"}
     agent = lab.agent(cgroup=cgroup, job="first", hz=199, expect=script, env=env)
-    agent.signal(signal.SIGSTOP)
-    lab.run(script, cgroup=cgroup, env=env)
-    agent.signal(signal.SIGCONT)
+    with agent.paused():
+        lab.run(script, cgroup=cgroup, env=env)
     agent.stop()
     lab.ingest()
     assert lab.profile("first").under("<module>", "parent", "spin")

@@ -7,9 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from harness import Trace
+from harness import LIBRARY, Trace
 from harness.batches import AWKWARD, START_NS, batch, event, store
-from harness.nccl import LIBRARY, NcclJob
+from harness.nccl import NcclJob
 from harness.paths import recorded_trace
 from harness.readers import Perfetto, hta_breakdowns
 

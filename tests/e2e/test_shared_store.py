@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import BIN, DIAGNOSING, PYTHON, Postgres, wait_until
+from harness import BIN, DIAGNOSING, PYTHON, wait_until
 
 QUERIES_IN_OUTAGE = 30
 PASSWORD = "hunter2-and-more"
@@ -16,12 +16,6 @@ JOBS = ["one", "two", "three", "four"]
 WORK = "import time\nwhile True:\n    sum(range(20000))\n    time.sleep(0.02)"
 QUICK_GROUP = ["session.timeout.ms=6000", "heartbeat.interval.ms=200"]
 MESSAGES = "SELECT node, sequence, length(data) FROM batches JOIN runs ON runs.id = run"
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with closing(Postgres()) as server:
-        yield server
 
 
 class Cluster:

@@ -134,8 +134,7 @@ def test_300_libraries_with_skewed_segments(played):
 
 def test_a_damaged_file_is_counted(played):
     assert played.profile("damaged").at("spin").total >= ENOUGH
-    (job,) = (job for job in played.jobs() if job["name"] == "damaged")
-    assert "stacks_damaged" in {loss["name"] for loss in job["losses"]}
+    assert "stacks_damaged" in played.losses("damaged")
 
 
 @pytest.fixture(scope="module")

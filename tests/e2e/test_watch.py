@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness import BUILD, PATIENCE_S, PYTHON, WORKLOADS, wait_until
+from harness import BUILD, LIBRARY, PATIENCE_S, PYTHON, WORKLOADS, wait_until
 from harness.traces import Trace
 
 FINISHED = r"its files are in (.*)"
@@ -23,7 +23,7 @@ class Job:
         cgroup = lab.cgroup()
         self.collector = lab.collector(answer_timeout=PATIENCE_S)
         lab.agent(cgroup=cgroup, job="train")
-        env = {"LOCKSTEP_LIBRARY": BUILD / "lib/liblockstep.so", "WORLD_SIZE": 2}
+        env = {"LOCKSTEP_LIBRARY": LIBRARY, "WORLD_SIZE": 2}
         argv = [PYTHON, WORKLOADS / "gated_steps.py", self.gate]
         self.ranks = [lab.spawn(*argv, cgroup=cgroup, env=env | {"RANK": n}) for n in range(2)]
         wait_until(self.is_known, "both ranks in a heartbeat")

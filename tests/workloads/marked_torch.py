@@ -9,7 +9,7 @@ import lockstep
 import torch
 from lightning.pytorch import LightningModule, Trainer
 from lockstep.lightning import LockstepProfiler
-from marked import burn, raises_value_error
+from marked import burn, raises_value_error, wait_for_agent
 
 model = torch.nn.Sequential(torch.nn.Linear(8, 4), torch.nn.ReLU())
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
@@ -79,6 +79,7 @@ def fit():
 
 def main():
     torch.set_num_threads(1)
+    wait_for_agent()  # which may still be reading PyTorch's libraries
     hook = lockstep.hook_optimizer()
     options = ["record_shapes", "profile_memory", "with_flops", "with_modules"]
     lockstep.start("operators.json", **dict.fromkeys(options, True))

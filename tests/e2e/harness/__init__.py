@@ -4,7 +4,7 @@ from .broker import Broker
 from .cgroups import Cgroup
 from .ddp import DdpJob
 from .lab import Agent, Collector, Lab
-from .paths import BIN, BUILD, PYTHON, ROOT, WORKLOADS, recorded_trace
+from .paths import BIN, BUILD, LIBRARY, PYTHON, ROOT, WORKLOADS, recorded_trace
 from .postgres import Postgres
 from .processes import CAPTURING, DIAGNOSING, Process
 from .profiles import Profile, Stack, assert_share
@@ -16,6 +16,7 @@ __all__ = [
     "BUILD",
     "CAPTURING",
     "DIAGNOSING",
+    "LIBRARY",
     "PATIENCE_S",
     "PYTHON",
     "ROOT",

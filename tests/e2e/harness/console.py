@@ -4,10 +4,9 @@ import ast
 
 import simgpu
 
-from .paths import BUILD, PYTHON, ROOT
+from .paths import LIBRARY, PYTHON, ROOT
 from .rings import Ring
 
-LIBRARY = BUILD / "lib/liblockstep.so"
 SIMGPU = ROOT / "tests/simgpu"
 
 
@@ -63,3 +62,6 @@ class Console:
     def truth(self, *kinds):
         entries = simgpu.read_log(self.log, pid=self.process.pid)
         return [entry for entry in entries if entry["kind"] in kinds]
+
+    def cupti_calls(self):
+        return [entry["name"] for entry in self.truth("cupti")]

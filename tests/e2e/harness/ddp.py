@@ -5,7 +5,7 @@ torchrun itself would listen on every interface. These ranks meet through a file
 
 import json
 
-from .paths import BUILD, PYTHON, WORKLOADS
+from .paths import LIBRARY, PYTHON, WORKLOADS
 from .waiting import wait_until
 
 
@@ -31,7 +31,7 @@ class DdpJob:
                     "LOCAL_WORLD_SIZE": ranks_per_node,
                     "OMP_NUM_THREADS": 1,
                     "GLOO_SOCKET_IFNAME": "lo",
-                    "LOCKSTEP_LIBRARY": BUILD / "lib/liblockstep.so",
+                    "LOCKSTEP_LIBRARY": LIBRARY,
                 }
                 self.ranks.append(lab.spawn(*command, cgroup=cgroup, env=variables | (env or {})))
 

@@ -6,10 +6,9 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from .paths import BUILD, PYTHON, WORKLOADS
+from .paths import LIBRARY, PYTHON, WORKLOADS
 from .waiting import wait_until
 
-LIBRARY = BUILD / "lib/liblockstep.so"
 CULPRIT = 1
 RANKS = 3
 # Ahead of other work, so that a loaded machine does not drown a planted fault in its own.

@@ -6,6 +6,7 @@ import re
 import urllib.parse
 import urllib.request
 import uuid
+from collections import Counter
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -194,6 +195,17 @@ class Lab:
     def jobs(self, *arguments):
         """What `lockstep jobs --json` prints."""
         return json.loads(self.cli("jobs", "--json", *arguments).stdout)
+
+    def job(self, name):
+        """That job's member of jobs(), or None if it has not arrived yet."""
+        return next((job for job in self.jobs() if job["name"] == name), None)
+
+    def losses(self, job):
+        """The count of each of a job's losses, by its name."""
+        counts = Counter()
+        for loss in (self.job(job) or {"losses": []})["losses"]:
+            counts[loss["name"]] += loss["count"]
+        return counts
 
     def profile(self, job, *arguments, missing_ok=False, **options):
         """Keywords, such as type= and rank=, become flags.

@@ -2,10 +2,10 @@
 
 import re
 
-from .paths import BUILD, ROOT
+from .paths import LIBRARY, ROOT
 
 PACKAGE = ROOT / "agent/inject/python"
-WITH_PACKAGE = {"PYTHONPATH": PACKAGE, "LOCKSTEP_LIBRARY": BUILD / "lib/liblockstep.so"}
+WITH_PACKAGE = {"PYTHONPATH": PACKAGE, "LOCKSTEP_LIBRARY": LIBRARY}
 SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1}
 
 

@@ -2,9 +2,7 @@
 
 import uuid
 
-from .paths import BUILD, PYTHON, WORKLOADS
-
-LIBRARY = BUILD / "lib/liblockstep.so"
+from .paths import PYTHON, WORKLOADS
 
 
 class NcclJob:

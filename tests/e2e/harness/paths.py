@@ -9,6 +9,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("LOCKSTEP_BUILD") or ROOT / "build").resolve()
 BIN = BUILD / "bin"
+LIBRARY = BUILD / "lib/liblockstep.so"
 CACHE = Path(os.environ.get("LOCKSTEP_CACHE") or Path.home() / ".cache/lockstep")
 WORKLOADS = ROOT / "tests/workloads"
 PYTHON = sys.executable

@@ -6,7 +6,8 @@ import re
 import shlex
 import signal
 import subprocess
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from .waiting import PATIENCE_S, wait_until
 
@@ -116,6 +117,16 @@ class Process:
 
     def signal(self, number):
         self.popen.send_signal(number)
+
+    @contextmanager
+    def paused(self):
+        """What happens inside is over before the process can look at it."""
+        self.signal(signal.SIGSTOP)
+        self.wait_for(lambda: ") T " in Path(f"/proc/{self.pid}/stat").read_text(), "stopping")
+        try:
+            yield
+        finally:
+            self.signal(signal.SIGCONT)
 
     def stop(self, expect=0):
         """SIGTERM, then wait()."""

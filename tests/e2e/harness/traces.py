@@ -20,6 +20,20 @@ class Trace:
         """The events with these fields, such as ph="X", cat="kernel"."""
         return [event for event in self.events if fields.items() <= event.items()]
 
+    def slices(self, category, rank):
+        """One rank's complete events of a category, in the order of their starts."""
+        events = [e for e in self.select(ph="X", cat=category) if e["args"]["rank"] == rank]
+        return sorted(events, key=lambda event: event["ts"])
+
+    def steps(self, rank):
+        annotations = self.slices("user_annotation", rank)
+        return [event for event in annotations if event["name"].startswith("ProfilerStep#")]
+
+    @property
+    def warnings(self):
+        """One to a line."""
+        return "\n".join(self.document["lockstep"]["warnings"])
+
     def process_names(self):
         """By pid."""
         events = self.select(ph="M", name="process_name")
