@@ -17,40 +17,45 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from gpu_costs import LIBRARY
-from meters import show
+from meters import show, sleep_to_boundary
 
 from harness import BUILD, DIAGNOSING, PYTHON, ROOT, Broker, DdpJob, Lab, Postgres, wait_until
 from harness.lab import flags
 
-RECORD_S = int(os.environ.get("LOCKSTEP_RECORD_S", 60))
+RECORD_S = int(os.environ.get("LOCKSTEP_RECORD_S", 50))
 FLEETS = [int(nodes) for nodes in os.environ.get("LOCKSTEP_NODES", "100,1000").split(",")]
 SCRATCH = tempfile.TemporaryDirectory()
 WINDOW_S = 10
 SLOT_S = 120
 RANKS = 8
-FLEET_HZ = 19
+RECORD_HZ = 760  # the samples of one recorded window are dealt out to 40 played ones
 DAY_S = 86400
 
 
+def record(lab, data, cgroup, windows, hz):
+    """The agent's first and last windows are cut short, so they do not count."""
+    agent = lab.agent(cgroup=cgroup, data=data, hz=hz, window=None)
+    for _ in range(windows + 1):
+        sleep_to_boundary(WINDOW_S)
+    agent.stop()
+
+
 def recording(lab):
-    """Two real DDP ranks and two on the simulated GPU. Returns the folder of their store."""
+    """Two real DDP ranks, then two on the simulated GPU. Returns the folder of their store."""
     data = Path(os.environ.get("LOCKSTEP_RECORDING", SCRATCH.name))
     if (data / "store.db").exists():
         return data
     cgroup = lab.cgroup()
     ddp = DdpJob(lab, "ddp", [cgroup])
+    ddp.wait_for_steps(3)
+    record(lab, data, cgroup, RECORD_S // WINDOW_S, RECORD_HZ)
+    ddp.stop()
     command = [PYTHON, ROOT / "tests/simgpu/demo_job.py", "--ranks", 2, "--steps", 10**8]
     gpu = lab.spawn(
         *command, "--slow-rank", -1, cgroup=cgroup, env=LIBRARY | {"LOCKSTEP_JOB": "gpu"}
     )
-    ddp.wait_for_steps(3)
-    # Enough for a rank to get the samples that it would with a core of its own.
-    crowding = 1 + (os.getloadavg()[0] + 4) / os.cpu_count()
-    agent = lab.agent(cgroup=cgroup, data=data, hz=round(FLEET_HZ * crowding), window=None)
-    time.sleep(RECORD_S + WINDOW_S)
-    agent.stop()
-    for process in [gpu, *ddp.ranks]:
-        process.kill()
+    record(lab, data, cgroup, 1, None)
+    gpu.kill()
     lab.ingest(data)
     return data
 

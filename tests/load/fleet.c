@@ -6,12 +6,13 @@
 
 #include "collector/store/sql.h"
 #include "collector/store/writer.h"
+#include "collector/upkeep/summaries.h"
 #include "common/clock.h"
 #include "common/kafka.h"
 #include "common/log.h"
 #include "common/macros.h"
 #include "common/request.h"
-#include "tests/load/recording.h"
+#include "tests/load/stencil.h"
 
 #define WINDOW_NS (10 * NS_PER_S)
 #define NAME_BYTES 32
@@ -22,10 +23,11 @@ struct fleet {
 	const char *recording_dir, *data_dir, *database;
 	struct kafka_options kafka;
 	int64_t nodes, job_nodes, windows, run;
-	uint64_t from_ns;
-	bool await_summaries, hasten;
+	uint64_t from_ns, every_ns;
+	bool await_summaries, hasten, roll_up;
 
 	struct recording *recording;
+	struct stencil stencils[RECORDING_WINDOWS];
 	struct store *store;
 	rd_kafka_t *producer;
 	uint64_t messages, bytes, samples, undelivered;
@@ -42,12 +44,15 @@ static const struct option_row rows[] = {
 	{ "windows", OPTION_INTEGER, FIELD(windows), "N", "0", "Windows from each node",
 	  .max = 100000 },
 	{ "from", OPTION_TIME, FIELD(from_ns), "TIME", "-10s",
-	  .help = "In the first window; none is sent before it has ended" },
+	  .help = "In the first window" },
+	{ "every", OPTION_DURATION, FIELD(every_ns), "TIME", "0",
+	  .help = "Between windows: 10s is real time, and 0 flat out" },
 	{ "run", OPTION_INTEGER, FIELD(run), "N", "1", "The agents' run", .min = 1,
 	  .max = INT32_MAX },
 	{ "await-summaries", OPTION_FLAG, FIELD(await_summaries),
 	  .help = "Wait until a collector has summed every slot that has ended" },
 	{ "hasten", OPTION_FLAG, FIELD(hasten), .help = "Have it sum those that have not, too" },
+	{ "roll-up", OPTION_FLAG, FIELD(roll_up), .help = "Roll up every slot that is summed" },
 	{ 0 },
 };
 
@@ -106,12 +111,13 @@ static int send_heartbeat(struct fleet *f, const Wire__Batch *window, int32_t fi
 	return err;
 }
 
-static int send_batch(struct fleet *f, const Wire__Batch *window)
+static int send_copy(struct fleet *f, const struct stencil *stencil)
 {
+	const Wire__Batch *window = stencil->window;
 	char key[2 * NAME_BYTES];
 	uint8_t *data;
 	size_t bytes;
-	int err = message__encode(window, &data, &bytes);
+	int err = stencil__copy(stencil, &data, &bytes);
 
 	if (err)
 		return err;
@@ -121,46 +127,48 @@ static int send_batch(struct fleet *f, const Wire__Batch *window)
 	free(data);
 	f->messages++;
 	f->bytes += bytes;
-	for (size_t i = 0; i < window->profile->n_totals; i++)
-		if (window->profile->totals[i]->kind == WIRE__KIND__KIND_SAMPLE)
-			f->samples += window->profile->totals[i]->count;
+	f->samples += stencil->samples;
 	return err;
 }
 
 static int send_window(struct fleet *f, int64_t node, uint64_t number)
 {
-	const Wire__Batch *recorded = recording__window(f->recording, number + (uint64_t)node);
+	uint64_t start_ns = f->from_ns + number * WINDOW_NS;
+	struct stencil stencil =
+		f->stencils[(start_ns / WINDOW_NS + (uint64_t)node) % RECORDING_WINDOWS];
 	int32_t first_rank = (int32_t)(node % f->job_nodes * RANKS_PER_NODE);
 	int64_t job_nodes = MIN(f->job_nodes, f->nodes - node / f->job_nodes * f->job_nodes);
 	char node_name[NAME_BYTES], job_name[NAME_BYTES];
-	Wire__Batch window;
+	Wire__Batch window = *stencil.window;
 
-	if (!recorded)
-		return -ENOMEM;
 	snprintf(node_name, sizeof(node_name), "node%" PRId64, node);
 	snprintf(job_name, sizeof(job_name), "job%" PRId64, node / f->job_nodes);
-	window = *recorded;
+	stencil.window = &window;
 	window.node = node_name;
 	window.job = job_name;
 	window.agent_run = (uint64_t)f->run;
 	window.sequence = number + 1;
-	window.start_ns = f->from_ns + number * WINDOW_NS;
-	window.end_ns = window.start_ns + WINDOW_NS;
+	window.start_ns = start_ns;
+	window.end_ns = start_ns + WINDOW_NS;
 	for (size_t i = 0; i < window.n_processes; i++) {
 		window.processes[i]->rank =
 			first_rank + (int32_t)(window.processes[i]->pid - FIRST_PID);
 		window.processes[i]->world_size = (uint32_t)job_nodes * RANKS_PER_NODE;
 	}
-	return send_batch(f, &window) ?: f->producer ? send_heartbeat(f, &window, first_rank) : 0;
+	return send_copy(f, &stencil) ?: f->producer ? send_heartbeat(f, &window, first_rank) : 0;
 }
 
 static int play(struct fleet *f)
 {
 	int err = recording__load(f->recording_dir, &f->recording);
+	uint64_t began_ns;
 
+	for (size_t i = 0; i < RECORDING_WINDOWS && !err; i++)
+		err = stencil__init(&f->stencils[i], f->recording, i);
 	f->from_ns -= f->from_ns % WINDOW_NS;
+	began_ns = clock__monotonic_ns();
 	for (uint64_t number = 0; number < (uint64_t)f->windows && !err; number++) {
-		while (clock__unix_ns() < f->from_ns + (number + 1) * WINDOW_NS)
+		while (clock__monotonic_ns() < began_ns + number * f->every_ns)
 			usleep(POLL_MS * 1000);
 		err = f->store ? store__begin(f->store) : 0;
 		for (int64_t node = 0; node < f->nodes && !err; node++)
@@ -194,6 +202,16 @@ static int await_summaries(struct fleet *f)
 	return err ?: left ? -ETIMEDOUT : 0;
 }
 
+/* A collector would do this hours later. */
+static int roll_up(struct fleet *f)
+{
+	int result = 1;
+
+	while (result > 0)
+		result = summaries__roll_up(f->store, INT64_MAX);
+	return result;
+}
+
 int main(int argc, char **argv)
 {
 	struct fleet f = { .data_dir = "." };
@@ -214,11 +232,15 @@ int main(int argc, char **argv)
 		err = f.recording_dir ? play(&f) : -EINVAL;
 	if (!err && f.await_summaries)
 		err = f.store ? await_summaries(&f) : -EINVAL;
+	if (!err && f.roll_up)
+		err = f.store ? roll_up(&f) : -EINVAL;
 	if (err)
 		log_error("cannot play the fleet: %s", strerror(-err));
 	if (f.producer)
 		rd_kafka_destroy(f.producer);
 	store__free(f.store);
+	for (size_t i = 0; i < RECORDING_WINDOWS; i++)
+		stencil__clear(&f.stencils[i]);
 	recording__free(f.recording);
 	vector__free(&f.kafka.settings);
 	return err != 0;

@@ -1,17 +1,17 @@
 #include "tests/load/recording.h"
 
 #include <errno.h>
+#include <math.h>
 
 #include "collector/store/sql.h"
-#include "collector/upkeep/merger.h"
 #include "common/log.h"
 #include "common/macros.h"
 #include "common/message.h"
 
 #define SAMPLES_PER_WINDOW 190
 #define MAX_JOBS 4
-#define MAX_WINDOWS 64
-#define RANK_STRIDE 7 /* between the recorded windows of neighbouring ranks */
+#define MAX_WINDOWS 64 /* of a recorded job */
+#define HANDS 40 /* that the samples of one recorded window are dealt out to */
 
 struct recorded_job {
 	Wire__Batch *windows[MAX_WINDOWS];
@@ -22,7 +22,6 @@ struct recorded_job {
 struct recording {
 	struct recorded_job jobs[MAX_JOBS];
 	size_t job_count;
-	struct merger *made[MAX_WINDOWS];
 	json_t *heartbeat;
 };
 
@@ -54,37 +53,63 @@ static bool is_of_the_host(Wire__Kind kind)
 	       kind == WIRE__KIND__KIND_OBSERVED || kind == WIRE__KIND__KIND_COLLECTIVE;
 }
 
-/* Keeps evenly spaced samples of each rank. Those that are left stand for the same time. */
-static void thin(Wire__Batch *window, int32_t rank)
+/* One recorded rank's part in a played window. */
+struct part {
+	const Wire__Batch *batch;
+	int32_t rank;
+	uint64_t hand;
+	uint32_t local; /* the rank of the node that it plays */
+	bool leads;     /* it gives the samples, waits and steps */
+};
+
+static uint64_t count_samples(const struct part *part)
 {
-	uint64_t samples = 0, passed = 0, kept = 0;
-	Wire__Profile *profile = window->profile;
-	size_t used = 0;
+	const Wire__Profile *profile = part->batch->profile;
+	uint64_t samples = 0;
 
 	for (size_t i = 0; i < profile->n_totals; i++)
 		if (profile->totals[i]->kind == WIRE__KIND__KIND_SAMPLE &&
-		    is_of_rank(window, profile->totals[i]->thread, rank))
+		    is_of_rank(part->batch, profile->totals[i]->thread, part->rank))
 			samples += profile->totals[i]->count;
-	if (samples <= SAMPLES_PER_WINDOW)
-		return;
+	return samples;
+}
+
+/* How many of the first `passed` samples are in the hand, which has evenly spaced ones. */
+static uint64_t dealt(const struct part *part, uint64_t passed, uint64_t samples)
+{
+	return (passed * SAMPLES_PER_WINDOW * HANDS + part->hand * samples) / (samples * HANDS);
+}
+
+/* Copies the totals that the part plays. The samples of its hand stand for the time of all. */
+static void choose_totals(const struct part *part, Wire__Total *copies, Wire__Profile *out)
+{
+	const Wire__Profile *profile = part->batch->profile;
+	uint64_t samples = count_samples(part), passed = 0;
+
 	for (size_t i = 0; i < profile->n_totals; i++) {
-		Wire__Total *total = profile->totals[i];
+		Wire__Total total = *profile->totals[i];
 
-		if (total->kind == WIRE__KIND__KIND_SAMPLE && total->count &&
-		    is_of_rank(window, total->thread, rank)) {
-			double period_ns = total->duration_ns / (double)total->count *
-					   (double)samples / SAMPLES_PER_WINDOW;
+		if (!is_of_rank(part->batch, total.thread, part->rank) ||
+		    (!part->leads && is_of_the_host(total.kind)))
+			continue;
+		if (total.kind == WIRE__KIND__KIND_SAMPLE && samples > SAMPLES_PER_WINDOW) {
+			uint64_t recorded = total.count;
 
-			passed += total->count;
-			total->count = passed * SAMPLES_PER_WINDOW / samples - kept;
-			total->weight = (double)total->count;
-			total->duration_ns = total->weight * period_ns;
-			kept += total->count;
+			passed += recorded;
+			total.count = dealt(part, passed, samples) -
+				      dealt(part, passed - recorded, samples);
+			if (!total.count)
+				continue;
+			total.weight = (double)total.count;
+			total.duration_ns =
+				round(total.duration_ns / (double)recorded * (double)samples /
+				      SAMPLES_PER_WINDOW) *
+				total.weight;
 		}
-		if (total->count || total->kind != WIRE__KIND__KIND_SAMPLE)
-			profile->totals[used++] = total;
+		copies[out->n_totals] = total;
+		out->totals[out->n_totals] = &copies[out->n_totals];
+		out->n_totals++;
 	}
-	profile->n_totals = used;
 }
 
 struct loading {
@@ -105,8 +130,6 @@ static int take_job(struct sql_row *row, void *context)
 		"ii", sql__signed(row, 0), (int64_t)MAX_WINDOWS);
 
 	job->ranks = (uint32_t)sql__unsigned(row, 1);
-	for (size_t i = 0; !err && i < job->count * job->ranks; i++)
-		thin(job->windows[i / job->ranks], (int32_t)(i % job->ranks));
 	return err ?: job->count ? 0 : -ENODATA;
 }
 
@@ -139,88 +162,71 @@ void recording__free(struct recording *r)
 {
 	if (!r)
 		return;
-	for (size_t i = 0; i < MAX_WINDOWS; i++) {
-		merger__free(r->made[i]);
-		for (size_t job = 0; job < r->job_count; job++)
+	for (size_t job = 0; job < r->job_count; job++)
+		for (size_t i = 0; i < r->jobs[job].count; i++)
 			message__free(r->jobs[job].windows[i]);
-	}
 	json_decref(r->heartbeat);
 	free(r);
 }
 
-/* Adds what one recorded rank did, as the node's rank `local`. */
-static int add_rank(struct merger *merger, const Wire__Batch *from, int32_t rank, uint32_t local,
-		    bool leads)
+static int add_part(struct merger *merger, const struct part *part)
 {
+	const Wire__Batch *from = part->batch;
 	Wire__Process processes[from->n_processes], *process_list[from->n_processes];
 	Wire__Thread threads[from->n_threads], *thread_list[from->n_threads];
+	Wire__Total *copies = calloc(from->profile->n_totals, sizeof(*copies));
 	Wire__Total *totals[from->profile->n_totals];
 	Wire__Vitals *vitals[from->profile->n_vitals + 1];
 	Wire__Profile profile = { .totals = totals, .vitals = vitals };
+	uint32_t pid = FIRST_PID + part->local;
 	Wire__Batch view = *from;
+	int err;
 
+	if (!copies)
+		return -ENOMEM;
 	for (size_t i = 0; i < from->n_processes; i++) {
 		processes[i] = *from->processes[i];
-		processes[i].pid = FIRST_PID + local;
+		processes[i].pid = pid;
 		processes[i].start_ns = 1;
+		processes[i].rank = (int32_t)part->local;
 		process_list[i] = &processes[i];
 	}
 	for (size_t i = 0; i < from->n_threads; i++) {
 		threads[i] = *from->threads[i];
 		thread_list[i] = &threads[i];
 		if (threads[i].tid) /* the main thread's is still the pid */
-			threads[i].tid +=
-				FIRST_PID + local - from->processes[threads[i].process]->pid;
+			threads[i].tid += pid - from->processes[threads[i].process]->pid;
 	}
-	for (size_t i = 0; i < from->profile->n_totals; i++) {
-		Wire__Total *total = from->profile->totals[i];
-
-		if (is_of_rank(from, total->thread, rank) &&
-		    (leads || !is_of_the_host(total->kind)))
-			totals[profile.n_totals++] = total;
-	}
-	for (size_t i = 0; leads && i < from->profile->n_vitals; i++)
-		if (is_of_rank(from, from->profile->vitals[i]->thread, rank))
+	choose_totals(part, copies, &profile);
+	for (size_t i = 0; part->leads && i < from->profile->n_vitals; i++)
+		if (is_of_rank(from, from->profile->vitals[i]->thread, part->rank))
 			vitals[profile.n_vitals++] = from->profile->vitals[i];
-	for (size_t i = 0; i < from->n_processes; i++)
-		processes[i].rank = (int32_t)local;
 	view.processes = process_list;
 	view.threads = thread_list;
 	view.profile = &profile;
-	return merger__add(merger, &view);
+	err = merger__add(merger, &view);
+	free(copies);
+	return err;
 }
 
-static int make_window(const struct recording *r, struct merger *merger, uint64_t number)
+int recording__play(const struct recording *r, uint64_t number, struct merger *merger)
 {
 	int err = 0;
 
 	for (uint32_t local = 0; local < RANKS_PER_NODE; local++) {
-		for (const struct recorded_job *job = r->jobs; job < r->jobs + r->job_count && !err;
-		     job++) {
-			uint64_t turn = number + (uint64_t)local * RANK_STRIDE;
+		uint64_t turn = number + (uint64_t)local * (RECORDING_WINDOWS + 1);
 
-			err = add_rank(merger, job->windows[turn % job->count],
-				       (int32_t)(turn / job->count % job->ranks), local,
-				       job == r->jobs);
+		for (size_t i = 0; i < r->job_count && !err; i++) {
+			const struct recorded_job *job = &r->jobs[i];
+			const struct part part = { job->windows[turn % job->count],
+						   (int32_t)(turn / job->count % job->ranks),
+						   turn / job->count / job->ranks % HANDS, local,
+						   i == 0 };
+
+			err = add_part(merger, &part);
 		}
 	}
 	return err;
-}
-
-Wire__Batch *recording__window(struct recording *r, uint64_t number)
-{
-	Wire__Batch *window;
-
-	number %= MIN(r->jobs[0].count * r->jobs[0].ranks, MAX_WINDOWS);
-	if (!r->made[number]) {
-		r->made[number] = merger__new(MERGER_ALL);
-		if (!r->made[number] || make_window(r, r->made[number], number))
-			return NULL;
-	}
-	window = merger__sum(r->made[number]);
-	if (window)
-		window->profile->merged_windows = 0;
-	return window;
 }
 
 json_t *recording__heartbeat(struct recording *r)
