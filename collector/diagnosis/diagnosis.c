@@ -89,7 +89,7 @@ static int add_message(const Wire__Batch *batch, void *context)
 		history__settle(history);
 		diagnoser->settled_ns = history->front_ns;
 	}
-	return history__add(history, batch);
+	return history__add(history, batch, NULL);
 }
 
 static uint64_t earlier(uint64_t time_ns, uint64_t by_ns)

@@ -5,6 +5,7 @@
 #ifndef LOCKSTEP_DIAGNOSIS_H
 #define LOCKSTEP_DIAGNOSIS_H
 
+#include "collector/diagnosis/digest.h"
 #include "collector/diagnosis/finding.h"
 #include "collector/store/store.h"
 
@@ -33,11 +34,20 @@ void diagnoser__free(struct diagnoser *diagnoser); /* accepts NULL */
 int diagnoser__look(struct diagnoser *diagnoser, struct store *store, uint64_t now_ns,
 		    struct diagnosis *out);
 
+/* Shares a review's reading, which is most of its cost. Either visitor's non-zero result ends it.
+ */
+struct review_reader {
+	store_visitor visit_batch;
+	digest_visitor visit_row;
+	void *context;
+};
+
 /*
  * Everything that was wrong at some time in a range of profile windows, each finding once with the
  * time over which it held. It reads every message of the range, in bounded memory. Fills *out.
+ * `reader` may be NULL.
  */
 int diagnosis__review(struct store *store, const struct store_selection *selection, uint64_t now_ns,
-		      struct diagnosis *out);
+		      const struct review_reader *reader, struct diagnosis *out);
 
 #endif

@@ -6,6 +6,10 @@
 
 #include "collector/diagnosis/window.h"
 #include "common/hash.h"
+#include "common/macros.h"
+
+#define SAMPLED_AGENTS 256 /* of all jobs together */
+#define LEAST_SAMPLED_AGENTS 2
 
 void digest__add(struct digest *sum, const struct digest *part)
 {
@@ -55,19 +59,12 @@ double digest__idle_share(const struct digest *digest)
 	return 1 - share(digest->utilization_percent, 100 * digest->utilization_readings);
 }
 
-struct visit {
-	struct window_reader *reader;
-	struct table latest; /* the end of each rank's latest window */
-	digest_visitor visitor;
-	void *context;
-};
-
-static int visit_window(const struct window_source *source, struct window *window, void *context)
+int digest_stream__add(const struct window_source *source, struct window *window, void *context)
 {
-	struct visit *visit = context;
+	struct digest_stream *stream = context;
 	const char *node = source->batch->node;
 	uint64_t key[] = { XXH3_64bits(node, strlen(node)), (uint64_t)source->rank };
-	uint64_t *latest_ns = table__get(&visit->latest, key, sizeof(key));
+	uint64_t *latest_ns = table__get(&stream->latest, key, sizeof(key));
 	struct digest_row row = { source->rank, node, window->start_ns, window->end_ns,
 				  window->digest };
 
@@ -76,23 +73,79 @@ static int visit_window(const struct window_source *source, struct window *windo
 	if (*latest_ns == window->end_ns)
 		row.digest.observed_ns = 0;
 	*latest_ns = window->end_ns;
-	return visit->visitor(&row, visit->context);
+	return stream->visit(&row, stream->context);
 }
+
+struct visit {
+	struct window_reader *reader;
+	struct digest_stream stream;
+	struct table runs; /* of bool: whether the agent's run is in the sample */
+};
 
 static int visit_batch(const Wire__Batch *batch, void *context)
 {
 	struct visit *visit = context;
 
-	return window_reader__read(visit->reader, batch, visit_window, visit);
+	return window_reader__read(visit->reader, batch, digest_stream__add, &visit->stream);
+}
+
+static int visit_all(struct store *store, const struct store_selection *selection,
+		     struct visit *visit)
+{
+	int err;
+
+	visit->reader = window_reader__new(NULL);
+	err = visit->reader ? store__each_batch(store, selection, visit_batch, visit) : -ENOMEM;
+	window_reader__free(visit->reader);
+	table__clear(&visit->stream.latest);
+	return err;
 }
 
 int digest__each(struct store *store, const struct store_selection *selection, digest_visitor visit,
 		 void *context)
 {
-	struct visit state = { window_reader__new(NULL), TABLE(uint64_t), visit, context };
-	int err = state.reader ? store__each_batch(store, selection, visit_batch, &state) : -ENOMEM;
+	return visit_all(store, selection,
+			 &(struct visit){ .stream = { TABLE(uint64_t), visit, context } });
+}
 
-	window_reader__free(state.reader);
-	table__clear(&state.latest);
+/* A run that there is no memory to list joins the sample. */
+static bool list_run(const struct store_message *message, void *context)
+{
+	table__get(&((struct visit *)context)->runs, &message->run, sizeof(message->run));
+	return false;
+}
+
+static bool is_sampled(const struct store_message *message, void *context)
+{
+	const struct visit *visit = context;
+	const bool *sampled = table__find(&visit->runs, &message->run, sizeof(message->run));
+
+	return !sampled || *sampled;
+}
+
+static int compare_runs(const void *left, const void *right)
+{
+	return COMPARE(*(const uint64_t *)table__key(*(void *const *)left),
+		       *(const uint64_t *)table__key(*(void *const *)right));
+}
+
+int digest__sample(struct store *store, const struct store_selection *selection,
+		   struct digest_sample *sample, digest_visitor visit, void *context)
+{
+	struct visit state = { .stream = { TABLE(uint64_t), visit, context }, .runs = TABLE(bool) };
+	struct store_selection some = *selection;
+	size_t count;
+	int err;
+
+	some.wants = list_run;
+	err = store__each_batch(store, &some, visit_batch, &state);
+	count = sample->agents = state.runs.values.count;
+	sample->read = MIN(count, MAX(SAMPLED_AGENTS / MAX(sample->jobs, 1), LEAST_SAMPLED_AGENTS));
+	table__sort(&state.runs, compare_runs);
+	for (size_t i = 0; i < sample->read; i++)
+		*(bool *)state.runs.values.items[(2 * i + 1) * count / (2 * sample->read)] = true;
+	some.wants = is_sampled;
+	err = err ?: visit_all(store, &some, &state);
+	table__clear(&state.runs);
 	return err;
 }

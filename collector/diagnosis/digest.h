@@ -65,4 +65,13 @@ typedef int (*digest_visitor)(const struct digest_row *row, void *context);
 int digest__each(struct store *store, const struct store_selection *selection, digest_visitor visit,
 		 void *context);
 
+struct digest_sample {
+	size_t jobs;         /* in: how many the caller measures, which share its time */
+	size_t agents, read; /* out: in the selection, and of those in the sample */
+};
+
+/* The same for an overview, which must be quick: in a large fleet, from evenly spaced agents. */
+int digest__sample(struct store *store, const struct store_selection *selection,
+		   struct digest_sample *sample, digest_visitor visit, void *context);
+
 #endif

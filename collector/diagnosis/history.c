@@ -214,9 +214,9 @@ static void take_over(struct history *history, struct rank *rank, const char *no
 	rank->process_start_ns = source->process->start_ns;
 }
 
-static int add_window(const struct window_source *source, struct window *window, void *context)
+static int add_window(struct history *history, const struct window_source *source,
+		      struct window *window)
 {
-	struct history *history = context;
 	const char *node = codebook__text(&history->book, source->batch->node);
 	uint64_t key[] = { (uint64_t)source->rank, source->rank < 0 ? (uintptr_t)node : 0 };
 	struct rank *rank = node ? table__get(&history->ranks, key, sizeof(key)) : NULL;
@@ -261,10 +261,24 @@ static void learn_window(struct history *history, const Wire__Batch *batch)
 	history->window_known = true;
 }
 
-int history__add(struct history *history, const Wire__Batch *batch)
+struct addition {
+	struct history *history;
+	struct digest_stream *rows;
+};
+
+static int share_window(const struct window_source *source, struct window *window, void *context)
+{
+	const struct addition *addition = context;
+	int err = addition->rows ? digest_stream__add(source, window, addition->rows) : 0;
+
+	return err ?: add_window(addition->history, source, window);
+}
+
+int history__add(struct history *history, const Wire__Batch *batch, struct digest_stream *rows)
 {
 	learn_window(history, batch);
-	return window_reader__read(history->reader, batch, add_window, history);
+	return window_reader__read(history->reader, batch, share_window,
+				   &(struct addition){ history, rows });
 }
 
 static void trim(struct history *history, struct rank *rank, uint64_t depth_ns)

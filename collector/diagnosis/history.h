@@ -83,8 +83,9 @@ struct history {
 struct history *history__new(void); /* or NULL */
 void history__free(struct history *history);
 
-/* Messages may come in any order, each once. Returns 0 or -ENOMEM. */
-int history__add(struct history *history, const Wire__Batch *batch);
+/* Messages may come in any order, each once. `rows` may be NULL. Returns 0, -ENOMEM or its result.
+ */
+int history__add(struct history *history, const Wire__Batch *batch, struct digest_stream *rows);
 /* Learns the length of a step, and forgets what is too old. Call it before reading the history. */
 void history__settle(struct history *history);
 

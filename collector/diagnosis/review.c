@@ -11,6 +11,8 @@ struct review {
 	struct history *history;
 	uint64_t looked_ns; /* the front at the last look */
 	struct diagnosis *diagnosis;
+	const struct review_reader *reader;
+	struct digest_stream rows;
 };
 
 static int merge(struct diagnosis *diagnosis, struct finding *finding)
@@ -61,9 +63,10 @@ static int add_message(const Wire__Batch *batch, void *context)
 	struct history *history = review->history;
 	/* The same job may have been run again under its name. */
 	bool resumed = history__is_stale(history, batch->start_ns);
-	int err = 0;
+	const struct review_reader *reader = review->reader;
+	int err = reader ? reader->visit_batch(batch, reader->context) : 0;
 
-	if (history->front_ns > review->looked_ns && batch->start_ns >= history->front_ns) {
+	if (!err && history->front_ns > review->looked_ns && batch->start_ns >= history->front_ns) {
 		resumed |= history__has_ended(history, false);
 		err = look(review, resumed);
 	}
@@ -71,7 +74,9 @@ static int add_message(const Wire__Batch *batch, void *context)
 		history__free(history);
 		review->history = history__new();
 	}
-	return err ?: review->history ? history__add(review->history, batch) : -ENOMEM;
+	if (err || !review->history)
+		return err ?: -ENOMEM;
+	return history__add(review->history, batch, reader ? &review->rows : NULL);
 }
 
 static bool overlap(const struct finding *a, const struct finding *b)
@@ -119,20 +124,24 @@ static void drop_superseded(struct diagnosis *diagnosis)
 }
 
 int diagnosis__review(struct store *store, const struct store_selection *selection, uint64_t now_ns,
-		      struct diagnosis *out)
+		      const struct review_reader *reader, struct diagnosis *out)
 {
 	const struct store_selection windows = { .job = selection->job,
 						 .from_ns = selection->from_ns,
 						 .to_ns = selection->to_ns };
-	struct review review = { .history = history__new(), .diagnosis = out };
+	struct review review = { .history = history__new(), .diagnosis = out, .reader = reader };
 	int err;
 
 	*out = (struct diagnosis){ 0 };
+	if (reader)
+		review.rows = (struct digest_stream){ TABLE(uint64_t), reader->visit_row,
+						      reader->context };
 	err = review.history ? store__each_batch(store, &windows, add_message, &review) : -ENOMEM;
 	if (!err)
 		err = look(&review, history__has_ended(review.history, true) ||
 					    history__is_stale(review.history, now_ns));
 	history__free(review.history);
+	table__clear(&review.rows.latest);
 	if (err) {
 		diagnosis__clear(out);
 		return err;

@@ -66,6 +66,16 @@ struct window_source {
 typedef int (*window_visitor)(const struct window_source *source, struct window *window,
 			      void *context);
 
+/* Turns windows into the rows of digest__each(). The owner clears `latest`. */
+struct digest_stream {
+	struct table latest; /* of uint64_t: the end of each rank's latest window */
+	digest_visitor visit;
+	void *context;
+};
+
+/* A window_visitor that leaves the window as it is. */
+int digest_stream__add(const struct window_source *source, struct window *window, void *stream);
+
 struct window_reader;
 
 /* Without a codebook, windows have empty vectors. NULL when out of memory. */

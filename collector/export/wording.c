@@ -84,17 +84,26 @@ struct phrase wording__selection(const struct profile *profile)
 	return phrase;
 }
 
-struct phrase wording__period(const struct profile *profile)
+struct phrase wording__time(uint64_t unix_ns)
 {
-	time_t start = (time_t)(profile->start_ns / NS_PER_S);
+	time_t seconds = (time_t)(unix_ns / NS_PER_S);
 	struct phrase phrase = { "" };
 	struct tm parts;
 
-	if (!profile->end_ns || !gmtime_r(&start, &parts))
+	if (gmtime_r(&seconds, &parts))
+		strftime(phrase.text, sizeof(phrase.text), "%FT%TZ", &parts);
+	return phrase;
+}
+
+struct phrase wording__period(const struct profile *profile)
+{
+	struct phrase phrase = { "" };
+
+	if (!profile->end_ns)
 		return (struct phrase){ "no windows" };
-	append(&phrase, "%s from ",
-	       wording__duration((double)(profile->end_ns - profile->start_ns)).text);
-	strftime(strchr(phrase.text, '\0'), sizeof(phrase.text) / 2, "%FT%TZ", &parts);
+	append(&phrase, "%s from %s",
+	       wording__duration((double)(profile->end_ns - profile->start_ns)).text,
+	       wording__time(profile->start_ns).text);
 	return phrase;
 }
 

@@ -13,6 +13,7 @@ struct phrase wording__duration(double ns);                                /* "1
 struct phrase wording__value(const struct profile *profile, double value); /* "12" or a duration */
 struct phrase wording__total(const struct profile *profile);               /* "12 samples" */
 struct phrase wording__selection(const struct profile *profile);           /* "job a, rank 3" */
+struct phrase wording__time(uint64_t unix_ns); /* "2025-01-31T12:00:00Z" */
 struct phrase wording__period(const struct profile *profile);
 /* "traced for 5.0% of the time; ...", or "" for a type that has no windows. */
 struct phrase wording__coverage(const struct profile *profile);

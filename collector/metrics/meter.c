@@ -119,7 +119,7 @@ static int add_row(const struct digest_row *row, void *sum)
 	return 0;
 }
 
-static int measure(struct store *store, struct job_figures *figures)
+static int measure(struct store *store, size_t jobs, struct job_figures *figures)
 {
 	struct store_selection recent = { .job = figures->name };
 	struct store_job job = { 0 };
@@ -127,7 +127,9 @@ static int measure(struct store *store, struct job_figures *figures)
 	int err = store__job(store, figures->name, &job);
 
 	recent.from_ns = job.end_ns - MIN(job.end_ns, RECENT_NS);
-	err = err ?: digest__each(store, &recent, add_row, &sum);
+	err = err
+		      ?: digest__sample(store, &recent, &(struct digest_sample){ .jobs = jobs },
+					add_row, &sum);
 	figures->values[FIGURE_STEP] = digest__step_ns(&sum) / NS_PER_S;
 	figures->values[FIGURE_GPU_IDLE] = digest__idle_share(&sum);
 	figures->values[FIGURE_OVERHEAD] =
@@ -158,7 +160,7 @@ static int take_survey(struct store *store, size_t max_jobs, struct survey *s)
 	if (s->jobs.count)
 		qsort(s->jobs.items, s->jobs.count, sizeof(*s->jobs.items), compare_jobs);
 	for (size_t i = 0; i < MIN(s->jobs.count, max_jobs) && !err; i++)
-		err = measure(store, &s->jobs.items[i]);
+		err = measure(store, MIN(s->jobs.count, max_jobs), &s->jobs.items[i]);
 	store__rollback(store);
 	return err;
 }

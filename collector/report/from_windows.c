@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "collector/report/report.h"
+#include "common/clock.h"
 
 static int add_row(const struct digest_row *row, void *context)
 {
@@ -52,10 +53,9 @@ static int add_window(const Wire__Batch *batch, void *context)
 
 int report__load_windows(struct report *report, struct store *store)
 {
-	struct store_selection work = report->selection;
-	int err = digest__each(store, &report->selection, add_row, report);
+	const struct review_reader reader = { add_window, add_row, report };
+	int err = diagnosis__review(store, &report->selection, clock__unix_ns(), &reader,
+				    &report->review);
 
-	work.without_waits = true;
-	err = err ?: store__each_sum(store, &work, add_window, report);
 	return err ?: report__finish(report);
 }

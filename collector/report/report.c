@@ -48,6 +48,7 @@ void report__clear(struct report *report)
 	matching__clear(&report->matching);
 	clocks__clear(&report->clocks);
 	diagnosis__clear(&report->diagnosis);
+	diagnosis__clear(&report->review);
 }
 
 static void *get(struct report *report, struct table *table, const void *key, size_t bytes)

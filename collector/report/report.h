@@ -102,7 +102,8 @@ struct report {
 	struct clocks clocks;
 	struct matching matching;
 	struct diagnosis diagnosis; /* what the timeline shows */
-	bool failed;                /* for lack of memory */
+	struct diagnosis review; /* what the windows show: its own, or those around its capture */
+	bool failed;             /* for lack of memory */
 };
 
 void report__init(struct report *report, const struct store_selection *selection);

@@ -13,7 +13,7 @@
 /* The diagnosis needs some windows around a capture. */
 #define CAPTURE_MARGIN_NS (60 * NS_PER_S)
 /* Unless it is given --from, it reads about this much, which takes a few seconds. */
-#define DEFAULT_BYTES (100 << 20)
+#define DEFAULT_BYTES (250 * 1000 * 1000)
 #define MOST_GAP_NOTES 5
 #define EXACT_DIGITS 15
 
@@ -100,9 +100,9 @@ static int merge(json_t *findings, const struct diagnosis *diagnosis)
 	return err;
 }
 
-static struct verdict conclude(const struct report *report, const struct diagnosis *review,
-			       size_t findings)
+static struct verdict conclude(const struct report *report, size_t findings)
 {
+	const struct diagnosis *review = &report->review;
 	struct verdict verdict = report->diagnosis.verdict;
 
 	if (!report->selection.capture || review->verdict.state > verdict.state)
@@ -117,13 +117,27 @@ static struct verdict conclude(const struct report *report, const struct diagnos
 	return verdict;
 }
 
+static int review_around_capture(struct store *store, struct store_selection range,
+				 struct report *report)
+{
+	uint64_t wanted_ns = range.from_ns;
+	int err = store__narrow(store, &range, DEFAULT_BYTES);
+
+	if (range.from_ns != wanted_ns)
+		report__note(report,
+			     "the job is large, so of its always-on data around the capture only "
+			     "the %s from %s were diagnosed",
+			     wording__duration((double)(range.to_ns - range.from_ns)).text,
+			     wording__time(range.from_ns).text);
+	return err ?: diagnosis__review(store, &range, clock__unix_ns(), NULL, &report->review);
+}
+
 /* Those that collectors stored, then those of the windows, then those of the timeline. */
 static int gather_findings(struct api_call *call, const struct report_query *query,
-			   const struct report *report, json_t **findings, struct verdict *verdict)
+			   struct report *report, json_t **findings, struct verdict *verdict)
 {
 	struct store_selection range = report->selection;
 	struct ledger_query stored = { .job = range.job };
-	struct diagnosis review = { 0 };
 	int err;
 
 	if (range.capture) {
@@ -140,13 +154,10 @@ static int gather_findings(struct api_call *call, const struct report_query *que
 		stored.from_ns =
 			MIN(stored.from_ns, report->end_ns - MIN(report->end_ns, DEFAULT_RANGE_NS));
 	err = ledger__list(call->store, &stored, findings);
-	if (!err && report->selection.capture)
-		err = store__narrow(call->store, &range, DEFAULT_BYTES);
-	if (!err && report->source != SOURCE_IMPORT)
-		err = diagnosis__review(call->store, &range, clock__unix_ns(), &review);
-	err = err ?: merge(*findings, &review) ?: merge(*findings, &report->diagnosis);
-	*verdict = conclude(report, &review, err ? 0 : json_array_size(*findings));
-	diagnosis__clear(&review);
+	if (!err && report->selection.capture && report->source != SOURCE_IMPORT)
+		err = review_around_capture(call->store, range, report);
+	err = err ?: merge(*findings, &report->review) ?: merge(*findings, &report->diagnosis);
+	*verdict = conclude(report, err ? 0 : json_array_size(*findings));
 	return err;
 }
 
@@ -165,7 +176,12 @@ static void add_notes(struct report *report, const struct report_query *query,
 				     "reports on them");
 	if (selection->from_ns && !query->from_ns)
 		report__note(report,
-			     "this is only a part of the job; --from and --to choose another time");
+			     "this covers only %s of the job's %s, from %s to %s; --from and --to "
+			     "choose another time, and read all of it",
+			     wording__duration((double)(report->end_ns - report->start_ns)).text,
+			     wording__duration((double)(job->end_ns - job->start_ns)).text,
+			     wording__time(report->start_ns).text,
+			     wording__time(report->end_ns).text);
 	if (!capture && report->kernels.values.count)
 		report__note(report, "overlap, the causes of idle time and launch delay need a "
 				     "timeline, which 'lockstep capture' records");

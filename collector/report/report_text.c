@@ -98,19 +98,15 @@ static void write_header(const json_t *report, FILE *out)
 {
 	const json_t *coverage = get(report, "coverage");
 	const char *source = json_string_value(get(report, "source")) ?: "";
-	time_t start = (time_t)(number(report, "start_ns") / NS_PER_S);
-	char date[32] = "";
-	struct tm parts;
 
-	if (gmtime_r(&start, &parts))
-		strftime(date, sizeof(date), "%FT%TZ", &parts);
 	fprintf(out, "Report on job %s, from %s\n", words(report, "job").text,
 		!strcmp(source, "import") ? "imported files"
 		: !strcmp(source, "capture")
 			? phrase("capture %s", words(report, "capture").text).text
 			: "always-on data");
 	fprintf(out, "%s from %s; %s; %s\n",
-		wording__duration(number(report, "end_ns") - number(report, "start_ns")).text, date,
+		wording__duration(number(report, "end_ns") - number(report, "start_ns")).text,
+		wording__time((uint64_t)json_integer_value(get(report, "start_ns"))).text,
 		count_ranks(report).text, words(coverage, "text").text);
 }
 

@@ -45,10 +45,26 @@ static int visit_window(struct sql_row *row, void *context)
 	return visit_id(row, context);
 }
 
+int batches__earliest_start(struct store *store, const struct store_selection *selection,
+			    uint64_t *out_ns)
+{
+	int64_t longest_ns = 0;
+	int err = sql__integer(store, &longest_ns,
+			       "SELECT end_ns - start_ns FROM batches"
+			       " WHERE job = (SELECT id FROM jobs WHERE name = ?)"
+			       " AND capture IS NULL ORDER BY end_ns - start_ns DESC LIMIT 1",
+			       "t", selection->job);
+
+	*out_ns = selection->from_ns - MIN(selection->from_ns, (uint64_t)longest_ns);
+	return err;
+}
+
 int store__each_batch(struct store *store, const struct store_selection *selection,
 		      store_visitor visit, void *context)
 {
 	struct batch_visit state = { store, visit, context, selection };
+	uint64_t earliest_ns;
+	int err;
 
 	if (selection->capture)
 		return sql__each(
@@ -59,13 +75,17 @@ int store__each_batch(struct store *store, const struct store_selection *selecti
 			" ORDER BY node, run, sequence",
 			"ttti", selection->job, selection->capture, selection->node ?: "",
 			(int64_t)selection->agent_run);
+	err = batches__earliest_start(store, selection, &earliest_ns);
+	if (err)
+		return err;
 	return sql__each(
 		store, visit_window, &state,
 		"SELECT id, run, start_ns, end_ns FROM batches"
 		" WHERE job = (SELECT id FROM jobs WHERE name = ?1)"
 		" AND capture IS NULL AND (end_ns > ?2 OR start_ns >= ?2) AND start_ns < ?3"
-		" ORDER BY start_ns",
-		"tuu", selection->job, selection->from_ns, selection->to_ns ?: UINT64_MAX);
+		" AND start_ns >= ?4 ORDER BY start_ns",
+		"tuuu", selection->job, selection->from_ns, selection->to_ns ?: UINT64_MAX,
+		earliest_ns);
 }
 
 struct narrowing {
@@ -87,13 +107,18 @@ static int count_back(struct sql_row *row, void *context)
 int store__narrow(struct store *store, struct store_selection *selection, uint64_t bytes)
 {
 	struct narrowing n = { bytes, 0 };
-	int result = sql__each(
+	uint64_t earliest_ns;
+	int result = batches__earliest_start(store, selection, &earliest_ns);
+
+	if (result)
+		return result;
+	result = sql__each(
 		store, count_back, &n,
 		"SELECT start_ns, end_ns, length(data) FROM batches"
 		" WHERE job = (SELECT id FROM jobs WHERE name = ?) AND capture IS NULL"
-		" AND end_ns > ? AND start_ns < ? ORDER BY start_ns DESC",
-		"tuu", selection->job, selection->from_ns, selection->to_ns ?: UINT64_MAX);
-
+		" AND end_ns > ? AND start_ns < ? AND start_ns >= ? ORDER BY start_ns DESC",
+		"tuuu", selection->job, selection->from_ns, selection->to_ns ?: UINT64_MAX,
+		earliest_ns);
 	if (result > 0)
 		selection->from_ns = n.start_ns;
 	return MIN(result, 0);

@@ -14,4 +14,11 @@ struct batch_visit {
 /* A sql_visitor for a row that begins with a message. Its context is a struct batch_visit. */
 int batches__visit_data(struct sql_row *row, void *context);
 
+/*
+ * No profile window that overlaps the selection starts before *out_ns. Without this bound, a query
+ * for the last minute would pass over the index of the job's whole life. Returns 0 or -errno.
+ */
+int batches__earliest_start(struct store *store, const struct store_selection *selection,
+			    uint64_t *out_ns);
+
 #endif

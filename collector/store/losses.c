@@ -20,6 +20,7 @@
 static const char counters_sql[] = WITH_SPANS
 	"SELECT name, sum(CAST(count AS REAL)), max(unknown), job = 0 FROM spans CROSS JOIN losses"
 	" WHERE job IN (0, " THE_JOB ") AND losses.run = spans.run"
+	" AND end_ns >= CASE WHEN ?2 IS NULL THEN ?3 ELSE 0 END" /* only to use the index */
 	" AND CASE WHEN job = 0 THEN ?2 IS NULL AND end_ns > from_ns AND start_ns < to_ns"
 	"  WHEN ?2 IS NULL THEN capture IS NULL AND end_ns > ?3 AND start_ns < ?4"
 	"  ELSE capture = ?2 END"

@@ -159,4 +159,11 @@ static const struct change version_2[] = {
 	{ 0 },
 };
 
-const struct change *const migrations[STORE_VERSION] = { version_1, version_2 };
+static const struct change version_3[] = {
+	/* See batches__earliest_start(). */
+	{ .sql = "CREATE INDEX batches_by_length ON batches (job, (end_ns - start_ns))"
+		 "  WHERE capture IS NULL" },
+	{ 0 },
+};
+
+const struct change *const migrations[STORE_VERSION] = { version_1, version_2, version_3 };

@@ -93,7 +93,7 @@ int store__each_sum(struct store *store, const struct store_selection *selection
 		    store_visitor visit, void *context)
 {
 	const uint64_t lengths_ns[] = { SLOT_LONG_NS, SLOT_SHORT_NS };
-	uint64_t to_ns = selection->to_ns ?: UINT64_MAX;
+	uint64_t to_ns = selection->to_ns ?: UINT64_MAX, earliest_ns = 0;
 	struct cover c = { .visit = { store, visit, context },
 			   .without_waits = selection->without_waits };
 	int64_t job = 0;
@@ -102,6 +102,7 @@ int store__each_sum(struct store *store, const struct store_selection *selection
 	if (selection->capture)
 		return store__each_batch(store, selection, visit, context);
 	err = sql__integer(store, &job, "SELECT id FROM jobs WHERE name = ?", "t", selection->job);
+	err = err ?: batches__earliest_start(store, selection, &earliest_ns);
 	for (size_t i = 0; i < ARRAY_SIZE(lengths_ns) && !err && job; i++)
 		err = sql__each(store, visit_slot, &c,
 				"SELECT" SLOT_COLUMNS "FROM slots WHERE job = ?1 AND length_ns = ?2"
@@ -112,8 +113,8 @@ int store__each_sum(struct store *store, const struct store_selection *selection
 		err = sql__each(store, visit_window, &c,
 				"SELECT id, run, start_ns FROM batches WHERE job = ?1"
 				" AND capture IS NULL AND (end_ns > ?2 OR start_ns >= ?2)"
-				" AND start_ns < ?3 ORDER BY start_ns",
-				"iuu", job, selection->from_ns, to_ns);
+				" AND start_ns < ?3 AND start_ns >= ?4 ORDER BY start_ns",
+				"iuuu", job, selection->from_ns, to_ns, earliest_ns);
 	table__clear(&c.covered);
 	return err;
 }

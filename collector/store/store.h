@@ -13,7 +13,7 @@
 #include "common/vector.h"
 #include "common/wire.pb-c.h"
 
-#define STORE_VERSION 2
+#define STORE_VERSION 3
 
 /* Of a node, job or capture. PostgreSQL cannot index two that are much longer. */
 #define STORE_MAX_NAME_BYTES 1024

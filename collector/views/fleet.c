@@ -5,6 +5,7 @@
 #include "collector/analysis/table.h"
 #include "collector/diagnosis/digest.h"
 #include "collector/monitor/ledger.h"
+#include "collector/store/sql.h"
 #include "collector/views/stream.h"
 #include "collector/views/views.h"
 
@@ -13,6 +14,7 @@
 struct fleet_query {
 	uint64_t period_ns;
 	int64_t ended; /* how many ended jobs may still be measured */
+	int64_t running;
 };
 
 static const struct option_row rows[] = {
@@ -24,6 +26,7 @@ static const struct option_row rows[] = {
 
 struct measure {
 	struct digest sum;
+	struct digest_sample sample;
 	struct table gpus; /* the ranks that showed any sign of one */
 };
 
@@ -74,7 +77,8 @@ static json_t *describe(const struct store_job *job, const struct measure *measu
 			const struct store_losses *losses, json_t *findings, struct entry *entry)
 {
 	const struct digest *sum = &measure->sum;
-	size_t gpus = measure->gpus.values.count;
+	size_t gpus =
+		measure->gpus.values.count * measure->sample.agents / MAX(measure->sample.read, 1);
 	double idle = digest__idle_share(sum);
 	double overhead = job->overhead.observed_ns > 0 ? overhead_sum__share(&job->overhead) : NAN;
 
@@ -99,7 +103,7 @@ static int load_entry(struct store *store, const char *name, struct fleet_query 
 		      struct entry *entry)
 {
 	struct store_selection recent = { .job = name };
-	struct measure measure = { .gpus = TABLE(char) };
+	struct measure measure = { .sample.jobs = (size_t)query->running, .gpus = TABLE(char) };
 	struct store_losses losses = { 0 };
 	struct store_job job = { 0 };
 	json_t *findings = NULL;
@@ -108,7 +112,7 @@ static int load_entry(struct store *store, const char *name, struct fleet_query 
 	recent.from_ns = job.end_ns - MIN(job.end_ns, query->period_ns);
 	entry->running = !job.imported_ns && job.end_ns + RUNNING_NS > clock__unix_ns();
 	if (!err && (entry->running || query->ended-- > 0))
-		err = digest__each(store, &recent, add_row, &measure);
+		err = digest__sample(store, &recent, &measure.sample, add_row, &measure);
 	err = err ?: store__losses(store, &recent, &losses);
 	if (!err)
 		err = ledger__list(
@@ -153,6 +157,10 @@ int api__fleet(struct api_call *call)
 	struct entry *entries;
 	int err = api__parse(call, (const struct option_group[]){ { rows, &query }, { 0 } });
 
+	if (!err)
+		err = sql__integer(call->store, &query.running,
+				   "SELECT count(*) FROM jobs WHERE end_ns > ?", "u",
+				   (uint64_t)(clock__unix_ns() - RUNNING_NS));
 	err = err ?: store__job_names(call->store, &names);
 	if (err)
 		return err;

@@ -1,6 +1,5 @@
 """What the diagnosis of one large job costs, on messages that a real agent sent."""
 
-import os
 import time
 
 from fleet_costs import RANKS, WINDOW_S, finish, peak_mb, start_fleet
@@ -8,7 +7,7 @@ from meters import show
 
 from harness import BUILD
 
-NODES = int(os.environ.get("LOCKSTEP_NODES", 1024))
+NODES = 1024
 FIRST_WINDOWS, LATER_WINDOWS = 7, 2
 
 
@@ -39,6 +38,6 @@ def diagnosis(lab):
         send(window, 1)
         following.append(look())
         idle.append(look())
-    show("A look after each new window", following, "s", 3)
-    show("A look with nothing new", idle, "s")
-    show("Peak memory", [peak_mb(looker.pid)], "MB")
+    show(f"Diagnosing {ranks}: a look after each new window", following, "s", 3)
+    show("  a look with nothing new", idle, "s")
+    show("  peak memory", [peak_mb(looker.pid)], "MB")

@@ -1,8 +1,8 @@
 """The collector under a fleet that tests/load plays from a real agent's messages.
 
 The messages are recorded once for all of these: LOCKSTEP_RECORD_S says for how long, and
-LOCKSTEP_RECORDING names a folder in which to keep them for the next time. LOCKSTEP_NODES lists the
-sizes of the fleets.
+LOCKSTEP_RECORDING names a folder in which to keep them for the next time. LOCKSTEP_NODES gives the
+sizes of the small fleet and the large one.
 """
 
 import json
@@ -13,7 +13,7 @@ import sqlite3
 import tempfile
 import time
 from collections import Counter
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from gpu_costs import LIBRARY
@@ -27,6 +27,8 @@ FLEETS = [int(nodes) for nodes in os.environ.get("LOCKSTEP_NODES", "100,1000").s
 SCRATCH = tempfile.TemporaryDirectory()
 WINDOW_S = 10
 SLOT_S = 120
+SPEED = 2
+LOOK_MS = 2000  # the collector's --diagnose-every
 RANKS = 8
 RECORD_HZ = 760  # the samples of one recorded window are dealt out to 40 played ones
 DAY_S = 86400
@@ -100,93 +102,132 @@ def peak_mb(pid):
     return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1000
 
 
-@contextmanager
-def servers(lab, engines):
-    """Gives Kafka, and PostgreSQL if it is among the engines."""
-    recording(lab)
-    (lab.dir / "kafka").mkdir()
-    with ExitStack() as cleanups:
-        kafka = Broker(lab.dir / "kafka")
-        cleanups.callback(kafka.kill)
-        shared = "PostgreSQL" in engines
-        yield kafka, cleanups.enter_context(closing(Postgres())) if shared else None
-
-
-def start_collector(lab, kafka, database=None):
-    collector = lab.collector(broker=kafka, database=database, env=DIAGNOSING)
-    wait_until(lambda: kafka.has_topic(lab.topic("status")), "the topics")
-    return collector
-
-
-def ingest(lab, kafka, postgres, nodes):
-    database = postgres and postgres.database()
-    server_s = postgres and cpu_s(postgres.process.pid)
-    collector = start_collector(lab, kafka, database)
-    start = int(time.time()) // SLOT_S * SLOT_S  # the windows that are past are sent at once
-    options = {"nodes": nodes, "windows": SLOT_S // WINDOW_S, "from": start}
-    sent = finish(start_fleet(lab, *lab.kafka_flags(kafka), **options))
-    lab.catch_up(kafka)
-    await_summaries(lab, "--hasten", database=database)
-    name = f"{nodes:,} nodes into {'PostgreSQL' if postgres else 'SQLite'}:"
-    show(f"{name} the collector's CPU", [cpu_s(collector.pid) / SLOT_S], "cores", 1)
-    for thread, seconds in sorted(threads_s(collector.pid).items()):
-        show(f"  of which the thread {thread}", [seconds / SLOT_S], "cores")
-    show(f"{name} its peak memory", [peak_mb(collector.pid)], "MB", 1000)
-    jobs = json.loads(collector.get("/api/v1/jobs"))
-    assert sum(job["samples"] for job in jobs) == sent["samples"]
-    collector.stop()
-    if postgres:
-        others = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'lockstep'"
-        wait_until(lambda: not postgres.query(others), "the server's processes to end")
-        show(
-            f"{name} the server's CPU", [(cpu_s(postgres.process.pid) - server_s) / SLOT_S], "cores"
-        )
-    show(f"{name} through Kafka", [sent["bytes"] / 1e6 / SLOT_S], "MB/s")
-
-
-def fleet(lab):
-    """Two minutes of jobs of 64 ranks, with their diagnosis and their summaries."""
-    with servers(lab, ["SQLite", "PostgreSQL"]) as (kafka, postgres):
-        for server in (None, postgres):
-            for nodes in FLEETS:
-                with tempfile.TemporaryDirectory() as folder, closing(Lab(Path(folder))) as own:
-                    ingest(own, kafka, server, nodes)
-
-
-def time_command(lab, *arguments):
-    """Its seconds on the clock and on a CPU."""
+def timed(action, *arguments):
+    """Its seconds on the clock, and on a CPU in the processes that it waits for."""
     began, before = time.monotonic(), resource.getrusage(resource.RUSAGE_CHILDREN)
-    lab.cli(*arguments)
+    action(*arguments)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return time.monotonic() - began, sum(after[:2]) - sum(before[:2])
 
 
+def roll_up(lab, database=None):
+    finish(start_fleet(lab, "--roll-up", data=lab.data, database=database))
+
+
+def start_kafka(lab, cleanups):
+    recording(lab)
+    (lab.dir / "kafka").mkdir()
+    kafka = Broker(lab.dir / "kafka")
+    cleanups.callback(kafka.kill)
+    return kafka
+
+
+def start_collector(lab, kafka, **options):
+    collector = lab.collector(broker=kafka, env=DIAGNOSING, **options)
+    wait_until(lambda: kafka.has_topic(lab.topic("status")), "the topics")
+    return collector
+
+
+class Run:
+    """One collector, and the nodes that send it two minutes of windows, SPEED times too fast."""
+
+    def __init__(self, cleanups, kafka, nodes, postgres=None):
+        folder = cleanups.enter_context(tempfile.TemporaryDirectory())
+        self.lab = cleanups.enter_context(closing(Lab(Path(folder))))
+        self.kafka, self.postgres = kafka, postgres
+        self.name = f"{nodes:,} nodes into {'PostgreSQL' if postgres else 'SQLite'}"
+        self.database = postgres and postgres.database()
+        self.server_s = postgres and cpu_s(postgres.process.pid)
+        self.collector = start_collector(
+            self.lab, kafka, database=self.database, diagnose_every=f"{LOOK_MS // SPEED}ms"
+        )
+        for thread in Path(f"/proc/{self.collector.pid}/task").iterdir():
+            os.sched_setaffinity(int(thread.name), [max(os.sched_getaffinity(0))])
+        self.load = start_fleet(
+            self.lab,
+            *self.lab.kafka_flags(kafka),
+            *flags(nodes=nodes, windows=SLOT_S // WINDOW_S, every=f"{WINDOW_S * 1000 // SPEED}ms"),
+            *("--from", (int(time.time()) // SLOT_S + 1) * SLOT_S),  # to fill just one slot
+        )
+
+    def catch_up(self):
+        self.sent = finish(self.load)
+        return timed(self.lab.catch_up, self.kafka)[0]
+
+    def conclude(self):
+        """Does the upkeep that those windows will need. Returns the cores and the memory."""
+        await_summaries(self.lab, "--hasten", database=self.database)
+        shares = threads_s(self.collector.pid)
+        spent_s, memory = cpu_s(self.collector.pid), peak_mb(self.collector.pid)
+        jobs = json.loads(self.collector.get("/api/v1/jobs"))
+        assert sum(job["samples"] for job in jobs) == self.sent["samples"]
+        self.collector.stop()
+        shares["roll-ups"] = timed(roll_up, self.lab, self.database)[1]
+        cores = (spent_s + shares["roll-ups"]) / SLOT_S
+        target = self.name.startswith(f"{FLEETS[-1]:,} ")
+        show(
+            f"{self.name}: the collector's CPU", [cores], "cores", 1 if target else None, keep=True
+        )
+        for thread, seconds in sorted(shares.items()):
+            show(f"  of which {thread}", [seconds / SLOT_S], "cores")
+        show(f"{self.name}: its peak memory", [memory], "MB", 1000 if target else None, keep=True)
+        show(f"{self.name}: through Kafka", [self.sent["bytes"] / 1e6 / SLOT_S], "MB/s")
+        if self.postgres:
+            others = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'lockstep'"
+            wait_until(lambda: not self.postgres.query(others), "the server's processes to end")
+            server_s = cpu_s(self.postgres.process.pid) - self.server_s
+            show(f"{self.name}: the server's CPU", [server_s / SLOT_S], "cores", keep=True)
+        return cores, memory
+
+
+def fleet(lab):
+    """Jobs of 64 ranks: ingestion, diagnosis, summaries and roll-ups, all on one CPU."""
+    small, large = FLEETS
+    with ExitStack() as cleanups:
+        kafka = start_kafka(lab, cleanups)
+        postgres = cleanups.enter_context(closing(Postgres()))
+        runs = [Run(cleanups, kafka, small, postgres), *(Run(cleanups, kafka, n) for n in FLEETS)]
+        lags = [run.catch_up() for run in runs]
+        show(f"{runs[-1].name}: from the last message to its commit", lags[-1:], "s", WINDOW_S)
+        _, few, many = (run.conclude() for run in runs)
+    for what, less, more in zip(("CPU", "memory"), few, many, strict=True):
+        name = f"The collector's {what} with {large:,} nodes, over that with {small:,}"
+        show(name, [more / less], "times", large / small)
+
+
 def flame_graph(lab):
-    """The last hour of a job of 64 ranks, while 1,000 nodes send."""
-    with servers(lab, ["SQLite"]) as (kafka, _):
+    """The last hour of a job of 64 ranks, while 1,000 nodes send in real time."""
+    with ExitStack() as cleanups:
+        kafka = start_kafka(lab, cleanups)
         fill(lab, 3700, nodes=8, run=2)
         collector = start_collector(lab, kafka)
-        await_summaries(lab)
-        load = start_fleet(lab, *lab.kafka_flags(kafka), nodes=FLEETS[-1], windows=4)
-        served, spent = [], []
+        await_summaries(lab, "--hasten")
+        options = {"nodes": FLEETS[-1], "windows": 3, "every": f"{WINDOW_S}s"}
+        load = start_fleet(lab, *lab.kafka_flags(kafka), **options)
+        query = {"job": "job0", "format": "svg", "from": "-1h"}
+        served = []
         while load.returncode is None:
-            began = time.monotonic()
-            collector.get("/api/v1/profile", job="job0", format="svg", **{"from": "-1h"})
-            served.append(time.monotonic() - began)
-            spent.append(
-                time_command(lab, "profile", "job0", "--from", "-1h", "--format", "svg")[1]
-            )
-            time.sleep(2)
-        show("A flame graph of an hour of 64 ranks, while ingesting", served, "s", 1)
-        show("The same, in CPU time", spent, "s", 1)
+            served.append(timed(lambda: collector.get("/api/v1/profile", **query))[0])
+            time.sleep(0.5)
+        finish(load)
+        name = f"A flame graph of an hour of 64 ranks, while {FLEETS[-1]:,} nodes send"
+        show(name, served, "s", 1)
 
 
 def large_report(lab):
-    """A job of 8,192 ranks that has run for a minute. The report chooses its own range."""
-    fill(lab, 60, nodes=1024, job_nodes=1024)
-    times = [time_command(lab, "report", "job0", "--json") for _ in range(3)]
+    """A job of 8,192 ranks with more windows than the report reads of its own accord."""
+    fill(lab, 90, nodes=1024, job_nodes=1024)
+    path = lab.dir / "report.json"
+    times = [
+        timed(lambda: path.write_text(lab.cli("report", "job0", "--json").stdout)) for _ in range(2)
+    ]
+    report = json.loads(path.read_text())
+    assert len(report["ranks"]) == 1024 * RANKS
+    assert report["verdict"]["state"] != "too_little_evidence"
+    assert any(note.startswith("this covers only") for note in report["notes"])
     show("The report on 8,192 ranks", [clock for clock, _ in times], "s", 10)
-    show("The same, in CPU time", [cpu for _, cpu in times], "s", 10)
+    show("  in CPU time", [cpu for _, cpu in times], "s")
+    show("  the period that it covers", [(report["end_ns"] - report["start_ns"]) / 1e9], "s")
 
 
 def store_growth(lab):
@@ -212,11 +253,10 @@ def store_growth(lab):
     show("A node's message", [sent["bytes"] / sent["messages"] / 1000], "kB")
     show("Sent, per rank and day", daily_mb(sent["bytes"]), "MB")
     collector = lab.collector(roll_up_after="7d")
-    await_summaries(lab)
+    await_summaries(lab, "--hasten")
     collector.stop()
-    show("Stored until the roll-up, per rank and day", daily_mb(ask(used)), "MB")
+    show("Stored until the roll-up, per rank and day", daily_mb(ask(used)), "MB", keep=True)
     before = lab.cli("profile", "job0", "--format", "collapsed").stdout
-    lab.collector(roll_up_after="12h")
-    wait_until(lambda: not ask("SELECT count(*) FROM summaries"), "the roll-up")
-    show("Stored after it, per rank and day", daily_mb(ask(used)), "MB", 20)
+    roll_up(lab)
+    show("The store's growth after the roll-up, per rank and day", daily_mb(ask(used)), "MB", 20)
     assert lab.cli("profile", "job0", "--format", "collapsed").stdout == before

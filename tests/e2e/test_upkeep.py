@@ -36,7 +36,7 @@ def test_a_store_of_version_1_is_read_as_it_is_and_upgraded_by_a_collector(lab):
 
     before = read()
     assert ask(lab, "PRAGMA user_version") == 1
-    assert "from store version 1 to 2" in lab.collector().stop().stderr
+    assert "from store version 1 to 3" in lab.collector().stop().stderr
     assert read() == before
     lab.collector(roll_up_after="1h")
     wait_until(lambda: ask(lab, "SELECT count(*) FROM batches WHERE job > 0") == 3, "the roll-up")

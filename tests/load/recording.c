@@ -11,7 +11,7 @@
 #define SAMPLES_PER_WINDOW 190
 #define MAX_JOBS 4
 #define MAX_WINDOWS 64 /* of a recorded job */
-#define HANDS 40 /* that the samples of one recorded window are dealt out to */
+#define HANDS 40       /* that the samples of one recorded window are dealt out to */
 
 struct recorded_job {
 	Wire__Batch *windows[MAX_WINDOWS];
@@ -101,10 +101,9 @@ static void choose_totals(const struct part *part, Wire__Total *copies, Wire__Pr
 			if (!total.count)
 				continue;
 			total.weight = (double)total.count;
-			total.duration_ns =
-				round(total.duration_ns / (double)recorded * (double)samples /
-				      SAMPLES_PER_WINDOW) *
-				total.weight;
+			total.duration_ns = round(total.duration_ns / (double)recorded *
+						  (double)samples / SAMPLES_PER_WINDOW) *
+					    total.weight;
 		}
 		copies[out->n_totals] = total;
 		out->totals[out->n_totals] = &copies[out->n_totals];

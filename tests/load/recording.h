@@ -14,7 +14,7 @@
 
 #define RANKS_PER_NODE 8
 #define RECORDING_WINDOWS 60 /* different ones: those of ten minutes */
-#define FIRST_PID 1000 /* that of a node's first rank */
+#define FIRST_PID 1000       /* that of a node's first rank */
 
 struct recording;
 

@@ -80,8 +80,8 @@ static const struct finding *review(void)
 	struct store_selection all = { .job = "job" };
 
 	diagnosis__clear(&lab.diagnosis);
-	assert_int_equal(diagnosis__review(lab.store, &all, model__unix_ns(1e5), &lab.diagnosis),
-			 0);
+	assert_int_equal(
+		diagnosis__review(lab.store, &all, model__unix_ns(1e5), NULL, &lab.diagnosis), 0);
 	return lab.diagnosis.findings.count ? lab.diagnosis.findings.items : NULL;
 }
 
@@ -290,6 +290,34 @@ static void a_digest_adds_up(UNUSED void **state)
 	assert_true(fabs(digest__idle_share(&sum) - 0.28) < 0.05);
 }
 
+static int add_rank(const struct digest_row *row, void *ranks)
+{
+	*(uint64_t *)ranks |= UINT64_C(1) << row->rank;
+	return 0;
+}
+
+static void an_overview_of_many_jobs_samples_agents_evenly(UNUSED void **state)
+{
+	const struct store_selection all = { .job = "job" };
+	struct digest_sample alone = { .jobs = 1 }, among_many = { .jobs = 64 };
+	uint64_t ranks = 0;
+
+	for (int32_t rank = 0; rank < 16; rank++) {
+		char node[] = { (char)('a' + rank), 0 };
+		struct batch *batch = batch__new((struct batch_header){ .node = node });
+		uint32_t thread = batch__thread(
+			batch, (struct batch_thread){ .pid = 1, .tid = 1, .rank = rank });
+
+		batch__total(batch, WIRE__KIND__KIND_SAMPLE, thread, "main", 1);
+		assert_int_equal(batch__store(batch, lab.store), 0);
+	}
+	assert_int_equal(digest__sample(lab.store, &all, &among_many, add_rank, &ranks), 0);
+	assert_true(among_many.agents == 16 && among_many.read == 4);
+	assert_int_equal(ranks, 0x4444);
+	assert_int_equal(digest__sample(lab.store, &all, &alone, add_rank, &ranks), 0);
+	assert_int_equal(ranks, 0xffff);
+}
+
 static void absurd_figures_do_no_harm(UNUSED void **state)
 {
 	for (uint64_t window = 0; window < 8; window++) {
@@ -339,6 +367,7 @@ int main(void)
 		TEST(a_hang_is_followed_through_its_victims),
 		TEST(a_review_remembers_what_has_passed),
 		TEST(a_digest_adds_up),
+		TEST(an_overview_of_many_jobs_samples_agents_evenly),
 		TEST(absurd_figures_do_no_harm),
 	};
 

@@ -168,6 +168,25 @@ static void a_range_narrows_to_whole_windows(UNUSED void **state)
 	assert_int_equal(sum(selection.from_ns, 0).messages, 2);
 }
 
+static int count_message(UNUSED const Wire__Batch *batch, void *count)
+{
+	++*(int *)count;
+	return 0;
+}
+
+static void a_long_window_is_found_from_its_last_moment(UNUSED void **state)
+{
+	const struct batch_header header = { .node = "b", .start_ns = AT(0), .end_ns = AT(500) };
+	const struct store_selection last = { .job = "job", .from_ns = AT(500) - 1 };
+	int windows = 0, sums = 0;
+
+	add_range("a", 0, 3);
+	assert_int_equal(batch__store(batch__new(header), store), 0);
+	assert_int_equal(store__each_batch(store, &last, count_message, &windows), 0);
+	assert_int_equal(store__each_sum(store, &last, count_message, &sums), 0);
+	assert_true(windows == 1 && sums == 1);
+}
+
 static void a_late_window_counts_at_once_whatever_was_done_to_its_slot(UNUSED void **state)
 {
 	const uint64_t all = PER_SLOT * (PER_SLOT + 1) / 2;
@@ -368,6 +387,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(summaries_give_the_same_sums_over_any_range),
 		TEST(a_range_narrows_to_whole_windows),
+		TEST(a_long_window_is_found_from_its_last_moment),
 		TEST(a_late_window_counts_at_once_whatever_was_done_to_its_slot),
 		TEST(a_roll_up_keeps_the_totals_and_says_where_it_ends),
 		TEST(old_data_goes_and_a_replay_does_not_bring_it_back),
