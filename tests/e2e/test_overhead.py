@@ -46,10 +46,10 @@ def test_time_in_blocking_calls_scales_to_the_truth(sampled):
 
 
 def test_stacks_under_a_return_probe_are_whole(sampled):
-    waits = sampled.profile("job", type="offcpu")
-    blocked = waits.under("cuStreamSynchronize")
-    assert blocked.under("wait_for_loss").total
-    assert blocked.whole().total == blocked.total
+    # cuStreamSynchronize ends in a tail call, so it has no frame while it sleeps.
+    blocked = sampled.profile("job", type="offcpu").under("clock_nanosleep")
+    assert blocked.under("wait_for_loss") and blocked.under("fetch_batch", "cuMemcpyDtoH_v2")
+    assert blocked.whole().under("_start", "main", "ffi_call") == blocked
 
 
 @pytest.mark.parametrize("kind", ["launch", "sync"])
