@@ -125,7 +125,7 @@ static int add_device_event(struct timeline *timeline, struct timeline_process *
 	struct member_key key = { process, event->device };
 	struct timeline_device *device = table__get(&timeline->devices, &key, sizeof(key));
 
-	if (!device)
+	if (!device || (!device->process && vector__push(&process->devices, device)))
 		return -ENOMEM;
 	device->process = process;
 	device->index = event->device;
@@ -513,6 +513,7 @@ int timeline__load(struct store *store, const struct store_selection *selection,
 void timeline__clear(struct timeline *timeline)
 {
 	table__each(struct timeline_process, process, &timeline->processes) {
+		vector__free(&process->devices);
 		vector__free(&process->launched);
 		vector__free(&process->executed);
 		table__clear(&process->transfers);

@@ -32,6 +32,7 @@ struct timeline_process {
 	bool imported;
 	bool complete;      /* its share has arrived, whatever else is still being recorded */
 	uint32_t trace_pid; /* its own pid unless another process or a device has that */
+	VECTOR(const struct timeline_device *) devices;
 
 	struct correlations launched, executed;
 	struct correlations optional; /* launches that need not have device work */

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "collector/coordination/fields.h"
 #include "collector/export/gzip.h"
 #include "collector/export/profile/routes.h"
 #include "collector/export/trace/format.h"
@@ -58,7 +59,7 @@ struct target {
 	struct store_losses losses;
 	struct timeline timeline;
 	json_t *summary;
-	trace_annotator annotate; /* or NULL */
+	json_t *annotations; /* made once, since each rank's file has them too */
 };
 
 int api__find_capture(struct api_call *call, const struct store_job *job, const char *wanted,
@@ -88,6 +89,7 @@ int api__find_capture(struct api_call *call, const struct store_job *job, const 
 static void clear_target(struct target *target)
 {
 	json_decref(target->summary);
+	json_decref(target->annotations);
 	timeline__clear(&target->timeline);
 	store_losses__clear(&target->losses);
 	store_job__clear(&target->job);
@@ -106,20 +108,44 @@ static int find_target(struct api_call *call, const struct option_row *format_ro
 		{ format_rows == trace_format_rows ? gzip_rows : NULL, query },
 		{ 0 },
 	};
+	bool dump = format_rows == dump_format_rows;
 	int err;
 
 	*target = (struct target){ .query = TRACE_QUERY_INIT };
 	err = api__parse(call, groups) ?: api__find_job(call, query->job, &target->job);
-	return err ?: api__find_capture(call, &target->job, query->capture, format_rows == dump_format_rows, &target->selection) ?: api__check_rank(call, &target->job, query->rank);
+	err = err
+		      ?: api__find_capture(call, &target->job, query->capture, dump,
+					   &target->selection);
+	return err ?: api__check_rank(call, &target->job, query->rank);
 }
 
-static int summarise(struct api_call *call, const struct target *target,
-		     const struct timeline *timeline, json_t **out)
+static int add_warnings(json_t *own, const json_t *more)
 {
-	*out = trace_summary__build(timeline, &target->job, &target->losses);
-	if (!*out)
-		return -ENOMEM;
-	return target->annotate ? target->annotate(call, &target->selection, *out) : 0;
+	json_t *before = json_copy(own), *warning;
+	int failed = !before;
+	size_t i;
+
+	json_array_foreach(more, i, warning)
+		if (!list__has(before, warning))
+			failed |= json_array_append(own, warning);
+	json_decref(before);
+	return failed;
+}
+
+static int summarise(const struct target *target, const struct timeline *timeline, json_t **out)
+{
+	json_t *summary = trace_summary__build(timeline, &target->job, &target->losses), *value;
+	int failed = !summary;
+	const char *key;
+
+	json_object_foreach(target->annotations, key, value) {
+		if (!strcmp(key, "warnings"))
+			failed |= add_warnings(json_object_get(summary, key), value);
+		else
+			failed |= json_object_set(summary, key, value);
+	}
+	*out = summary;
+	return failed ? -ENOMEM : 0;
 }
 
 static int load(struct api_call *call, struct target *target, trace_annotator annotate)
@@ -134,9 +160,13 @@ static int load(struct api_call *call, struct target *target, trace_annotator an
 		return api__fail(call, API_NOT_FOUND,
 				 "capture '%s' has no events of rank %" PRId64 "; leave out --rank",
 				 target->selection.capture, query->rank);
-	target->annotate = annotate;
+	if (!err && annotate) {
+		target->annotations = json_pack("{s[]}", "warnings");
+		err = target->annotations ? annotate(call, &target->selection, target->annotations)
+					  : -ENOMEM;
+	}
 	err = err ?: store__losses(call->store, &target->selection, &target->losses);
-	return err ?: summarise(call, target, &target->timeline, &target->summary);
+	return err ?: summarise(target, &target->timeline, &target->summary);
 }
 
 static void note_list(struct api_call *call, const json_t *summary, const char *name)
@@ -221,7 +251,7 @@ static int write_rank(struct api_call *call, const struct target *target, int32_
 	FILE *file = NULL;
 	int err = timeline__load_with(call->store, &target->selection, &options, &timeline);
 
-	err = err ?: summarise(call, target, &timeline, &summary);
+	err = err ?: summarise(target, &timeline, &summary);
 	if (!err) {
 		file = rank_stream__open_file(call->out, MAX(rank, 0));
 		err = file ? write_trace(call, target, &timeline, summary, file) : -ENOMEM;

@@ -28,11 +28,11 @@ struct trace_query {
 extern const struct option_row capture_query_rows[], trace_format_rows[];
 
 /*
- * Adds to a trace's "lockstep" member before it is written: members of its own, `partial`, or
- * sentences in `warnings`. Returns like a handler.
+ * Fills an object that has only an empty `warnings` with what to add to a trace's "lockstep"
+ * member: members of its own, `partial`, or sentences in `warnings`. Returns like a handler.
  */
 typedef int (*trace_annotator)(struct api_call *call, const struct store_selection *capture,
-			       json_t *summary);
+			       json_t *additions);
 
 /* The trace, with a hook for a handler that knows more about captures than their chunks say. */
 int api__annotated_trace(struct api_call *call, trace_annotator annotate);

@@ -28,19 +28,17 @@ static json_t *pod_json(const struct timeline_process *process)
 			 "container", process->container);
 }
 
-static int add_process(json_t *summary, const struct timeline *timeline,
-		       const struct timeline_process *process)
+static int add_process(json_t *summary, const struct timeline_process *process)
 {
 	json_t *metadata = json_object(), *devices = json_array();
 	int failed = 0;
 
 	table__each(const char *, value, &process->metadata)
 		failed |= json_object_set_new(metadata, table__key(value), json_string(*value));
-	table__each(struct timeline_device, device, &timeline->devices)
-		if (device->process == process)
-			failed |= json_array_append_new(
-				devices, json_pack("{sIsI}", "device", (json_int_t)device->index,
-						   "pid", (json_int_t)device->trace_pid));
+	vector__each(device, &process->devices)
+		failed |= json_array_append_new(
+			devices, json_pack("{sIsI}", "device", (json_int_t)(*device)->index, "pid",
+					   (json_int_t)(*device)->trace_pid));
 	failed |= json_object_update_missing(json_object_get(summary, "metadata"), metadata);
 	return failed |
 	       json_array_append_new(
@@ -182,7 +180,7 @@ json_t *trace_summary__build(const struct timeline *timeline, const struct store
 	table__each(struct timeline_sender, sender, &timeline->senders)
 		failed |= check_sender(summary, timeline, sender);
 	table__each(struct timeline_process, process, &timeline->processes) {
-		failed |= add_process(summary, timeline, process);
+		failed |= add_process(summary, process);
 		failed |= check_process(summary, process);
 	}
 	failed |= add_breach(summary, "unknown_events", NULL, -1, timeline->unknown_events,

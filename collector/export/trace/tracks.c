@@ -55,9 +55,9 @@ void trace_writer__describe_processes(struct trace_writer *writer)
 		name = name_process(writer, process, process->name);
 		describe(writer, (struct trace_track){ process->trace_pid, .order = order++, name },
 			 "CPU");
-		table__each(struct timeline_device, device, &writer->timeline->devices) {
-			if (device->process != process)
-				continue;
+		for (size_t i = 0; i < process->devices.count; i++) {
+			const struct timeline_device *device = process->devices.items[i];
+
 			snprintf(label, sizeof(label), "GPU %u", device->index);
 			name = name_process(writer, process, label);
 			describe(writer,
