@@ -96,8 +96,7 @@ static int convert(struct import *import, struct draft *draft, int32_t rank)
 	if (count_launchers(draft) > 1)
 		say(import, LOG_LEVEL_WARN,
 		    "%s has several processes that use a GPU, and all are rank %d; if it is a "
-		    "merged "
-		    "trace, import the ranks' own files instead",
+		    "merged trace, import the ranks' own files instead",
 		    draft->path, rank);
 	if (draft->shifted)
 		say(import, LOG_LEVEL_WARN,
@@ -112,7 +111,7 @@ static int convert(struct import *import, struct draft *draft, int32_t rank)
 		    draft->outcome.shortened);
 	err = draft__convert(draft, import->options->job, *warning ? warning : NULL, staging__add,
 			     import->messages);
-	err = err ?: vector__push(&import->origins, draft->origin);
+	err = err ?: origins__add(&import->origins, &draft->origin);
 	if (err || !table__get(&import->ranks, &rank, sizeof(rank)))
 		return explain(import, draft, err ?: -ENOMEM);
 	import->outcome->files++;
@@ -270,7 +269,7 @@ int import__run(const struct import_options *options, const struct import_files 
 	vector__each(draft, &import.waiting)
 		draft__clear(draft);
 	vector__free(&import.waiting);
-	vector__free(&import.origins);
+	origins__clear(&import.origins);
 	table__clear(&import.ranks);
 	if (import.scratch)
 		fclose(import.scratch);

@@ -9,6 +9,19 @@
 
 #define HIGHEST_NAMED_RANK 999999
 
+int origins__add(struct origins *origins, const struct origin *origin)
+{
+	if (!table__get(&origins->ranks, &origin->rank, sizeof(origin->rank)))
+		return -ENOMEM;
+	return vector__push(origins, *origin);
+}
+
+void origins__clear(struct origins *origins)
+{
+	vector__free(origins);
+	table__clear(&origins->ranks);
+}
+
 static int add_stored(struct sql_row *row, void *context)
 {
 	struct origins *origins = context;
@@ -34,7 +47,7 @@ static int add_stored(struct sql_row *row, void *context)
 					 "" };
 
 		snprintf(origin.node, sizeof(origin.node), "%s", batch->node);
-		err = vector__push(origins, origin);
+		err = origins__add(origins, &origin);
 	}
 	message__free(batch);
 	return err;
@@ -58,10 +71,7 @@ const struct origin *origins__with_digest(const struct origins *origins, uint64_
 
 static bool is_taken(const struct origins *origins, int32_t rank)
 {
-	vector__each(origin, origins)
-		if (origin->rank == rank)
-			return true;
-	return false;
+	return table__find(&origins->ranks, &rank, sizeof(rank));
 }
 
 static bool is_busy(const struct origins *origins, int32_t rank, const struct origin *during)

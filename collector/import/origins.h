@@ -5,10 +5,15 @@
 #include "collector/import/draft.h"
 #include "collector/store/store.h"
 
+/* All zeros is an empty one. */
 struct origins {
 	struct origin *items;
 	size_t count, capacity;
+	struct table ranks; /* those that are taken */
 };
+
+int origins__add(struct origins *origins, const struct origin *origin); /* 0 or -ENOMEM */
+void origins__clear(struct origins *origins);
 
 /* Adds those of the job's earlier imports. Returns 0 or -errno. */
 int origins__load(struct origins *origins, struct store *store, const char *job);

@@ -105,10 +105,7 @@ int staging__commit(FILE *file, struct store *store, const char *job)
 
 	if (err)
 		return err;
-	err = store_all(file, store)
-		      ?: store__mark_imported(store, job, IMPORT_CAPTURE, clock__unix_ns());
-	if (!err)
-		return store__commit(store);
-	store__rollback(store);
-	return err;
+	err = store_all(file, store);
+	err = err ?: store__mark_imported(store, job, IMPORT_CAPTURE, clock__unix_ns());
+	return store__end(store, err);
 }
