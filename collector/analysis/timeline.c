@@ -3,13 +3,12 @@
 #include <errno.h>
 #include <string.h>
 
+#include "collector/analysis/flows.h"
 #include "common/clock.h"
 #include "common/macros.h"
 
 /* Above every pid that Linux gives out. */
 #define FIRST_SPARE_PID 5000000
-/* A process with a larger correlation gets its flows numbered by position instead. */
-#define LARGEST_KEPT_CORRELATION (1ULL << 36)
 
 struct process_key {
 	const void *place;
@@ -152,15 +151,6 @@ static int add_transfer(struct timeline *timeline, struct timeline_process *proc
 	return transfer->operation && transfer->detail ? 0 : -ENOMEM;
 }
 
-static int add_launch(struct timeline_process *process, const Wire__Event *event)
-{
-	if (!event->correlation)
-		return 0;
-	if (event->number && vector__push(&process->optional, event->correlation))
-		return -ENOMEM;
-	return vector__push(&process->launched, event->correlation);
-}
-
 static int add_properties(struct timeline *timeline, struct timeline_process *process,
 			  const Wire__Event *event)
 {
@@ -191,11 +181,7 @@ static int add_event(struct timeline *timeline, struct timeline_process *process
 {
 	const char *name = timeline->catalog.batch->strings[event->name];
 
-	/* Events that are no launch or device work may have one too, such as a synchronisation. */
-	if (event->correlation <= LARGEST_KEPT_CORRELATION &&
-	    event->kind != WIRE__KIND__KIND_IMPORTED)
-		process->largest_correlation =
-			MAX(process->largest_correlation, event->correlation);
+	timeline_process__note_correlation(process, event);
 	switch (event->kind) {
 	case WIRE__KIND__KIND_SAMPLE:
 		return add_span(timeline, &thread->spans[SPAN_SAMPLE], clock, event);
@@ -204,7 +190,7 @@ static int add_event(struct timeline *timeline, struct timeline_process *process
 	case WIRE__KIND__KIND_STEP:
 		return add_span(timeline, &thread->spans[SPAN_STEP], clock, event);
 	case WIRE__KIND__KIND_LAUNCH:
-		return add_launch(process, event);
+		return timeline_process__add_launch(process, event);
 	case WIRE__KIND__KIND_DEVICE_PROPERTIES:
 		return add_properties(timeline, process, event);
 	case WIRE__KIND__KIND_DEVICE_SYNC:
@@ -312,69 +298,6 @@ static int add_chunk(const Wire__Batch *batch, void *context)
 	return err;
 }
 
-static int compare_ids(const void *left, const void *right)
-{
-	return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
-const uint64_t *correlations__find(const struct correlations *list, uint64_t id)
-{
-	return list->count ? bsearch(&id, list->items, list->count, sizeof(id), compare_ids) : NULL;
-}
-
-bool correlations__has(const struct correlations *correlations, uint64_t correlation)
-{
-	return correlations__find(correlations, correlation);
-}
-
-uint64_t timeline_process__flow(const struct timeline_process *process, uint64_t correlation)
-{
-	const uint64_t *found;
-
-	if (correlation > process->largest_correlation)
-		return correlation;
-	if (process->largest_correlation <= LARGEST_KEPT_CORRELATION)
-		return process->flow_base + correlation;
-	found = correlations__find(&process->launched, correlation);
-	if (found)
-		return process->flow_base + 1 + (uint64_t)(found - process->launched.items);
-	found = correlations__find(&process->executed, correlation);
-	if (!found) /* no arrow has it */
-		return correlation;
-	return process->flow_base + 1 + process->launched.count +
-	       (uint64_t)(found - process->executed.items);
-}
-
-/* Returns how many flow ids the process takes. */
-static uint64_t join_launches(struct timeline_process *process)
-{
-	struct correlations *launched = &process->launched, *executed = &process->executed;
-
-	if (launched->count)
-		qsort(launched->items, launched->count, sizeof(uint64_t), compare_ids);
-	if (executed->count)
-		qsort(executed->items, executed->count, sizeof(uint64_t), compare_ids);
-	if (launched->count)
-		process->largest_correlation =
-			MAX(process->largest_correlation, launched->items[launched->count - 1]);
-	if (executed->count)
-		process->largest_correlation =
-			MAX(process->largest_correlation, executed->items[executed->count - 1]);
-	process->unlaunched = process->device_events;
-	vector__each(id, executed)
-		process->unlaunched -= correlations__has(launched, *id);
-	vector__each(id, launched) {
-		process->unexecuted += !correlations__has(executed, *id);
-		/* Kineto gives a runtime call and the driver call inside it one id. */
-		process->repeated += !process->imported && id > launched->items && id[-1] == *id;
-	}
-	vector__each(id, &process->optional)
-		process->unexecuted -= !correlations__has(executed, *id);
-	if (process->largest_correlation <= LARGEST_KEPT_CORRELATION)
-		return process->largest_correlation;
-	return launched->count + executed->count;
-}
-
 static int compare_processes(const void *left, const void *right)
 {
 	const struct timeline_process *a = *(void *const *)left, *b = *(void *const *)right;
@@ -438,7 +361,7 @@ static int finish(struct timeline *timeline)
 	table__sort(&timeline->processes, compare_processes);
 	table__each(struct timeline_process, process, &timeline->processes) {
 		process->flow_base = timeline->flows;
-		timeline->flows += join_launches(process);
+		timeline->flows += timeline_process__join(process);
 		err = err ?: claim_pid(&taken, process->pid, &process->trace_pid);
 	}
 	table__each(struct timeline_device, device, &timeline->devices)
@@ -474,8 +397,8 @@ static void borrow(struct timeline *timeline, const struct timeline *whole)
 		timeline->selection.agent_run = first->clock->agent_run;
 }
 
-int timeline__load_with(struct store *store, const struct store_selection *selection,
-			const struct timeline_options *options, struct timeline *out)
+int timeline__load(struct store *store, const struct store_selection *selection,
+		   const struct timeline_options *options, struct timeline *out)
 {
 	int err;
 
@@ -500,14 +423,6 @@ int timeline__load_with(struct store *store, const struct store_selection *selec
 	if (!err && !options->whole)
 		err = align(out, options->unaligned);
 	return err ?: finish(out);
-}
-
-int timeline__load(struct store *store, const struct store_selection *selection, int64_t rank,
-		   struct stack_view view, struct timeline *out)
-{
-	const struct timeline_options options = { .rank = rank, .view = view };
-
-	return timeline__load_with(store, selection, &options, out);
 }
 
 void timeline__clear(struct timeline *timeline)

@@ -118,10 +118,8 @@ struct timeline_options {
 };
 
 /* Keeps the selection's strings. Clear *out whatever it returns: 0 or -errno. */
-int timeline__load(struct store *store, const struct store_selection *selection, int64_t rank,
-		   struct stack_view view, struct timeline *out);
-int timeline__load_with(struct store *store, const struct store_selection *selection,
-			const struct timeline_options *options, struct timeline *out);
+int timeline__load(struct store *store, const struct store_selection *selection,
+		   const struct timeline_options *options, struct timeline *out);
 void timeline__clear(struct timeline *timeline);
 
 /* For a second pass over the same chunks. The thread is NULL if it is of another rank. */
@@ -140,11 +138,5 @@ static inline uint64_t timeline__job_ns(const struct node_clock *clock, const Wi
 {
 	return node_clock__job_ns(clock, clock__steady_ns(batch, unix_ns));
 }
-
-/* The correlation as an id that no other process uses and that a double holds exactly. */
-uint64_t timeline_process__flow(const struct timeline_process *process, uint64_t correlation);
-/* Of equal entries, always the same one; or NULL. */
-const uint64_t *correlations__find(const struct correlations *list, uint64_t id);
-bool correlations__has(const struct correlations *correlations, uint64_t correlation);
 
 #endif

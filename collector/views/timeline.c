@@ -219,6 +219,7 @@ int api__timeline(struct api_call *call)
 	const struct option_group groups[] = { { rows, &view },
 					       { stack_view_rows, &view.stack_view },
 					       { 0 } };
+	struct timeline_options options = { .rank = -1 };
 	struct store_selection selection;
 	struct store_job job = { 0 };
 	int err = api__parse(call, groups);
@@ -227,7 +228,8 @@ int api__timeline(struct api_call *call)
 		err = parse_ranks(call, view.ranks, &view.tracks);
 	err = err ?: api__find_job(call, view.job, &job);
 	err = err ?: api__find_capture(call, &job, view.capture, false, &selection);
-	err = err ?: timeline__load(call->store, &selection, -1, view.stack_view, &view.timeline);
+	options.view = view.stack_view;
+	err = err ?: timeline__load(call->store, &selection, &options, &view.timeline);
 	err = err ?: summarise(call->store, &view, &job);
 	err = err ?: write_view(call, &view);
 	json_decref(view.summary);

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <xxhash.h>
 
+#include "collector/analysis/flows.h"
 #include "collector/export/trace/json_text.h"
 #include "collector/export/trace/writer.h"
 #include "collector/import/kineto_event.h"

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "collector/analysis/flows.h"
 #include "collector/export/trace/writer.h"
 
 /* An imported event keeps the category and the arguments that its file gave it. */

@@ -154,7 +154,7 @@ static int load(struct api_call *call, struct target *target, trace_annotator an
 	const struct timeline_options options = { .rank = query->rank,
 						  .view = query->view,
 						  .unaligned = query->own_clocks };
-	int err = timeline__load_with(call->store, &target->selection, &options, &target->timeline);
+	int err = timeline__load(call->store, &target->selection, &options, &target->timeline);
 
 	if (!err && query->rank >= 0 && !target->timeline.processes.values.count)
 		return api__fail(call, API_NOT_FOUND,
@@ -249,7 +249,7 @@ static int write_rank(struct api_call *call, const struct target *target, int32_
 	struct timeline timeline;
 	json_t *summary = NULL;
 	FILE *file = NULL;
-	int err = timeline__load_with(call->store, &target->selection, &options, &timeline);
+	int err = timeline__load(call->store, &target->selection, &options, &timeline);
 
 	err = err ?: summarise(target, &timeline, &summary);
 	if (!err) {
