@@ -47,16 +47,9 @@ void catalog__clear(struct catalog *catalog)
 	vector__free(&catalog->scratch);
 }
 
-static const void *intern(struct table *table, const void *key, size_t bytes)
-{
-	void *value = table__get(table, key, bytes);
-
-	return value ? table__key(value) : NULL;
-}
-
 const char *catalog__string(struct catalog *catalog, const char *text)
 {
-	return intern(&catalog->strings, text, strlen(text));
+	return table__intern(&catalog->strings, text, strlen(text));
 }
 
 PRINTF(2) static const char *format_label(struct catalog *catalog, const char *format, ...)
@@ -108,7 +101,7 @@ static const struct frame *add_frame(struct catalog *catalog, struct frame *fram
 	}
 	if (!frame->label || !frame->function)
 		return NULL;
-	return intern(&catalog->frames, frame, sizeof(*frame));
+	return table__intern(&catalog->frames, frame, sizeof(*frame));
 }
 
 static const struct frame *add_mark(struct catalog *catalog, const char *name)

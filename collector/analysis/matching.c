@@ -58,9 +58,7 @@ void matching__clear(struct matching *matching)
 
 static const char *keep_word(struct matching *matching, const char *word)
 {
-	const void *value = table__get(&matching->words, word, strlen(word));
-
-	return value ? table__key(value) : NULL;
+	return table__intern(&matching->words, word, strlen(word));
 }
 
 static const struct detail *read_detail(struct matching *matching, const char *text)

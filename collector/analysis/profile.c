@@ -338,3 +338,11 @@ int64_t profile__round(double value)
 {
 	return llround(fmin(value, LARGEST_VALUE));
 }
+
+int64_t profile__round_on(double value, double *carry)
+{
+	int64_t whole = value > 0 ? MAX(profile__round(value + *carry), 0) : 0;
+
+	*carry += value - (double)whole;
+	return whole;
+}

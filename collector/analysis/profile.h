@@ -103,5 +103,7 @@ bool profile__is_time(const struct profile *profile); /* whether values are nano
 double profile__count_scale(const struct profile *profile);
 /* A sum that was estimated from weights, as a whole number that cannot overflow. */
 int64_t profile__round(double value);
+/* The same for one of many, which still add up: *carry, from 0, keeps what rounding has dropped. */
+int64_t profile__round_on(double value, double *carry);
 
 #endif

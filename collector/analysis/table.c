@@ -98,6 +98,13 @@ void *table__get(struct table *table, const void *key, size_t key_bytes)
 	return get(table, key, key_bytes, (uint32_t)XXH3_64bits(key, key_bytes));
 }
 
+const void *table__intern(struct table *table, const void *key, size_t key_bytes)
+{
+	const void *value = table__get(table, key, key_bytes);
+
+	return value ? table__key(value) : NULL;
+}
+
 void table__get_texts(struct table *table, const char *const *texts, size_t count, void **values)
 {
 	size_t lengths[TABLE_TEXTS_AT_ONCE], mask = table->index_size - 1;

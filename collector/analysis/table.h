@@ -30,6 +30,8 @@ struct table {
 void *table__get(struct table *table, const void *key, size_t key_bytes);
 /* The same for up to TABLE_TEXTS_AT_ONCE strings, which then wait for memory side by side. */
 void table__get_texts(struct table *table, const char *const *texts, size_t count, void **values);
+/* The table's own copy of the key, so that equal keys have equal pointers. NULL likewise. */
+const void *table__intern(struct table *table, const void *key, size_t key_bytes);
 void *table__find(const struct table *table, const void *key, size_t key_bytes); /* or NULL */
 void table__clear(struct table *table);
 /* `compare` gets pointers to value pointers. Changes the order of `values`, not the numbers. */

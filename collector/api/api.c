@@ -6,8 +6,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "collector/export/wording.h"
 #include "common/clock.h"
-#include "common/losses.h"
 #include "common/utf8.h"
 
 #define LINE_BYTES 1024
@@ -165,17 +165,6 @@ int api__find_job(struct api_call *call, const char *name, struct store_job *out
 	return api__fail(call, API_NOT_FOUND, "unknown job '%.200s'; %s", name, list);
 }
 
-static void note_counter(struct api_call *call, const struct store_loss *loss)
-{
-	char amount[48] = "an unknown number of";
-
-	if (loss->count)
-		snprintf(amount, sizeof(amount), "%s%" PRIu64, loss->unknown ? "at least " : "",
-			 loss->count);
-	api__note(call, "%s %s (%s%s)", amount, loss__describe(loss->name), loss->name,
-		  loss->node_wide ? ", counted for the whole node" : "");
-}
-
 static void note_gap(struct api_call *call, const struct store_gap *gap)
 {
 	uint64_t count = gap->last_sequence - gap->first_sequence + 1;
@@ -239,7 +228,7 @@ int api__note_losses(struct api_call *call, const struct store_selection *select
 	if (err)
 		return fail_with_errno(call, err);
 	vector__each(loss, &losses.counters)
-		note_counter(call, loss);
+		api__note(call, "%s", wording__loss(loss).text);
 	for (size_t i = 0; i < MIN(losses.gaps.count, GAPS_LISTED); i++)
 		note_gap(call, &losses.gaps.items[i]);
 	if (losses.gaps.count > GAPS_LISTED)

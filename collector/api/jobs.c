@@ -2,26 +2,18 @@
 
 #include <errno.h>
 
+#include "collector/api/values.h"
 #include "collector/monitor/ledger.h"
 #include "common/clock.h"
 #include "common/losses.h"
 #include "common/version.h"
-
-/* Appends to *array. If either is NULL for lack of memory, *array becomes NULL. */
-static void append(json_t **array, json_t *value)
-{
-	if (json_array_append_new(*array, value)) {
-		json_decref(*array);
-		*array = NULL;
-	}
-}
 
 static json_t *describe_nodes(const struct store_job *job)
 {
 	json_t *nodes = json_array();
 
 	vector__each(node, &job->nodes)
-		append(&nodes, json_string(*node));
+		nodes = value__append(nodes, json_string(*node));
 	return nodes;
 }
 
@@ -31,7 +23,7 @@ static json_t *describe_ranks(const struct store_job *job)
 
 	vector__each(rank, &job->ranks)
 		if (rank == job->ranks.items || rank->rank != rank[-1].rank)
-			append(&ranks, json_integer(rank->rank));
+			ranks = value__append(ranks, json_integer(rank->rank));
 	return ranks;
 }
 
@@ -40,9 +32,10 @@ static json_t *describe_placement(const struct store_job *job)
 	json_t *placement = json_array();
 
 	vector__each(rank, &job->ranks)
-		append(&placement,
-		       json_pack("{si ss ss? ss?}", "rank", rank->rank, "node", rank->node, "pod",
-				 rank->pod, "namespace", rank->pod_namespace));
+		placement =
+			value__append(placement, json_pack("{si ss ss? ss?}", "rank", rank->rank,
+							   "node", rank->node, "pod", rank->pod,
+							   "namespace", rank->pod_namespace));
 	return placement;
 }
 
@@ -51,13 +44,14 @@ static json_t *describe_captures(const struct store_job *job)
 	json_t *captures = json_array();
 
 	vector__each(capture, &job->captures)
-		append(&captures,
-		       json_pack("{ss sI sI sI sI sb sb sb}", "id", capture->id, "start_ns",
-				 (json_int_t)capture->start_ns, "end_ns",
-				 (json_int_t)capture->end_ns, "events", (json_int_t)capture->events,
-				 "nodes", (json_int_t)capture->nodes, "complete",
-				 capture->complete_nodes == capture->nodes, "dump", capture->dump,
-				 "automatic", capture->automatic));
+		captures = value__append(
+			captures,
+			json_pack("{ss sI sI sI sI sb sb sb}", "id", capture->id, "start_ns",
+				  (json_int_t)capture->start_ns, "end_ns",
+				  (json_int_t)capture->end_ns, "events",
+				  (json_int_t)capture->events, "nodes", (json_int_t)capture->nodes,
+				  "complete", capture->complete_nodes == capture->nodes, "dump",
+				  capture->dump, "automatic", capture->automatic));
 	return captures;
 }
 
@@ -66,10 +60,11 @@ json_t *api__describe_losses(const struct store_losses *losses)
 	json_t *counters = json_array();
 
 	vector__each(loss, &losses->counters)
-		append(&counters,
-		       json_pack("{ss sI sb sb ss}", "name", loss->name, "count",
-				 (json_int_t)loss->count, "unknown", loss->unknown, "node_wide",
-				 loss->node_wide, "text", loss__describe(loss->name)));
+		counters = value__append(counters,
+					 json_pack("{ss sI sb sb ss}", "name", loss->name, "count",
+						   (json_int_t)loss->count, "unknown",
+						   loss->unknown, "node_wide", loss->node_wide,
+						   "text", loss__describe(loss->name)));
 	return counters;
 }
 
@@ -78,9 +73,10 @@ static json_t *describe_gaps(const struct store_losses *losses)
 	json_t *gaps = json_array();
 
 	vector__each(gap, &losses->gaps)
-		append(&gaps, json_pack("{ss sI sI}", "node", gap->node, "first_sequence",
-					(json_int_t)gap->first_sequence, "last_sequence",
-					(json_int_t)gap->last_sequence));
+		gaps = value__append(gaps,
+				     json_pack("{ss sI sI}", "node", gap->node, "first_sequence",
+					       (json_int_t)gap->first_sequence, "last_sequence",
+					       (json_int_t)gap->last_sequence));
 	return gaps;
 }
 
@@ -187,9 +183,10 @@ int api__health(struct api_call *call)
 		return err;
 	set_aside = json_array();
 	vector__each(rejection, &rejections)
-		append(&set_aside,
-		       json_pack("{ss ss sI}", "reason", rejection->reason, "origin",
-				 rejection->origin, "count", (json_int_t)rejection->count));
+		set_aside = value__append(set_aside,
+					  json_pack("{ss ss sI}", "reason", rejection->reason,
+						    "origin", rejection->origin, "count",
+						    (json_int_t)rejection->count));
 	store_rejections__clear(&rejections);
 	return api__reply_json(call,
 			       json_pack("{ss si sI so}", "version", LOCKSTEP_VERSION,

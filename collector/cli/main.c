@@ -21,7 +21,7 @@ static const struct command {
 	{ "capture", command__capture, "Record a timeline of a running job" },
 	{ "stop", command__stop, "End a capture" },
 	{ "stacks", command__stacks, "Show where every thread of a job is now" },
-	{ "trace", command__trace, "Write a capture as a Chrome trace" },
+	{ "trace", command__trace, "Write a capture as a Chrome or Perfetto trace" },
 	{ "import", command__import, "Read PyTorch profiler files into a job" },
 	{ "watch", command__watch, "Start a capture whenever a file is saved" },
 	{ "mode", command__mode, "Switch GPU profiling to sampled, on-demand or off" },

@@ -168,8 +168,7 @@ int trace__save_per_rank(struct client *client, const struct trace_query *fields
 	fill_query(&query, *fields, path);
 	status = client__call(client, &request, stream);
 	if (fclose(stream) && !status) {
-		log_error("the collector's reply is cut short or of another release; try "
-			  "again");
+		log_error("the collector's reply is cut short or of another release; try again");
 		status = EXIT_FAILURE;
 	}
 	if (files.file) {

@@ -53,8 +53,9 @@ static int compare_ids(const void *left, const void *right)
 static int compare_places(const void *left, const void *right)
 {
 	const struct launch *a = left, *b = right;
+	int by_thread = COMPARE(a->pid, b->pid) ?: COMPARE(a->tid, b->tid);
 
-	return COMPARE(a->pid, b->pid) ?: COMPARE(a->tid, b->tid) ?: COMPARE(a->middle_ns, b->middle_ns);
+	return by_thread ?: COMPARE(a->middle_ns, b->middle_ns);
 }
 
 static void sort(struct launches *launches, int (*compare)(const void *, const void *))

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "collector/diagnosis/statistics.h"
 #include "collector/export/wording.h"
 
 #define MOST_PEERS 31
@@ -30,7 +31,7 @@ static double peer_median(const struct report *report, const struct report_rank 
 			continue;
 		values[count++] = !sum ? 0 : of_shapes ? sum->time_ns / sum->count : sum->time_ns;
 	}
-	return report__median(values, count);
+	return statistics__median(values, count);
 }
 
 static void add_excess(struct excess *excess, const void *key, double time_ns)

@@ -8,6 +8,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "collector/diagnosis/statistics.h"
 #include "collector/export/wording.h"
 #include "collector/report/culprit.h"
 
@@ -22,21 +23,14 @@ static bool is_rooted(const char *operation)
 	       !strcmp(operation, "Gather") || !strcmp(operation, "Scatter");
 }
 
-/* Of sorted values, without one that equals `own`. */
-static double median_of_others(const double *sorted, size_t count, double own)
-{
-	size_t low = (count - 2) / 2, high = (count - 1) / 2;
-
-	return (sorted[low + (sorted[low] >= own)] + sorted[high + (sorted[high] >= own)]) / 2;
-}
-
 static void charge_steps(struct report *report, const struct meeting *meeting, const double *sorted)
 {
 	for (size_t i = 0; i < meeting->count; i++) {
 		const struct arrival *arrival = &meeting->arrivals[i];
 		const struct report_rank *rank = report__find_rank(report, arrival->rank);
 		double own_ns = (double)arrival->duration_ns;
-		double late_ns = median_of_others(sorted, meeting->count, own_ns) - own_ns;
+		double late_ns =
+			statistics__median_of_others(sorted, meeting->count, own_ns) - own_ns;
 		struct report_step *step =
 			rank ? report_rank__step(rank, (int64_t)arrival->steady_ns) : NULL;
 
@@ -85,7 +79,7 @@ static void add_meeting(struct report *report, const struct meeting *meeting, do
 		if (meeting->arrivals[i].duration_ns < last->duration_ns)
 			last = &meeting->arrivals[i];
 	}
-	report__median(durations, meeting->count);
+	statistics__sort(durations, meeting->count);
 	if (is_rooted(meeting->operation))
 		return;
 	wait_ns = total_ns - (double)meeting->count * durations[0];

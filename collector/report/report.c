@@ -254,16 +254,3 @@ double report_rank__traced_ns(const struct report_rank *rank)
 {
 	return report_rank__span_ns(rank) - rank->idle_ns[IDLE_UNTRACED];
 }
-
-static int compare_values(const void *left, const void *right)
-{
-	return COMPARE(*(const double *)left, *(const double *)right);
-}
-
-double report__median(double *values, size_t count)
-{
-	if (!count)
-		return NAN;
-	qsort(values, count, sizeof(*values), compare_values);
-	return (values[(count - 1) / 2] + values[count / 2]) / 2;
-}

@@ -140,6 +140,5 @@ int report_sum__compare(const void *left, const void *right);
 struct report_step *report_rank__step(const struct report_rank *rank, int64_t time_ns);
 double report_rank__span_ns(const struct report_rank *rank);
 double report_rank__traced_ns(const struct report_rank *rank); /* the span, less what was not */
-double report__median(double *values, size_t count);           /* sorts them; NAN of none */
 
 #endif

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "collector/api/values.h"
 #include "collector/export/wording.h"
 #include "common/clock.h"
 #include "common/utf8.h"
@@ -12,14 +13,6 @@
 #define LATE_RANKS 8
 #define MOST_STEPS 1000
 #define LABEL_BYTES (2 * CALL_MAX_NAME_BYTES + 32)
-
-static json_t *append(json_t *array, json_t *value)
-{
-	if (!json_array_append_new(array, value))
-		return array;
-	json_decref(array);
-	return NULL;
-}
 
 static json_t *real(double value)
 {
@@ -45,11 +38,6 @@ static json_t *text(const char *value)
 	snprintf(copy, sizeof(copy), "%s", value);
 	utf8__make_valid(copy, strlen(copy));
 	return json_string(copy);
-}
-
-static json_t *rank_number(int32_t rank)
-{
-	return rank < 0 ? json_null() : json_integer(rank);
 }
 
 struct timed_step {
@@ -103,7 +91,8 @@ static json_t *describe_each_step(struct timed_step *steps, size_t count, bool o
 			end++;
 		item = with(describe_times(steps + at, end - at), of_windows ? "end_ns" : "step",
 			    json_integer(steps[at].number));
-		items = append(items, with(item, "slowest_rank", rank_number(steps[end - 1].rank)));
+		items = value__append(items,
+				      with(item, "slowest_rank", value__rank(steps[end - 1].rank)));
 	}
 	return items;
 }
@@ -206,9 +195,10 @@ static json_t *describe_rank(const struct report *report, struct report_rank *ra
 
 	for (int cause = 0; cause < IDLE_UNTRACED; cause++)
 		if (rank->idle_ns[cause] >= 1)
-			idle = append(idle, json_pack("{ss so}", "cause", idle_cause__name(cause),
-						      "us", us(rank->idle_ns[cause])));
-	return json_pack("{so so so so so so so so}", "rank", rank_number(rank->rank), "node",
+			idle = value__append(idle,
+					     json_pack("{ss so}", "cause", idle_cause__name(cause),
+						       "us", us(rank->idle_ns[cause])));
+	return json_pack("{so so so so so so so so}", "rank", value__rank(rank->rank), "node",
 			 text(rank->node), "pid",
 			 rank->rank < 0 && rank->pid ? whole(rank->pid) : json_null(), "steps",
 			 describe_steps(report, rank), "gpu", describe_device(rank), "idle", idle,
@@ -229,7 +219,7 @@ static json_t *describe_ranks(const struct report *report)
 
 	table__each(struct report_rank, rank, &report->ranks)
 		if (is_worker(report, rank))
-			ranks = append(ranks, describe_rank(report, rank));
+			ranks = value__append(ranks, describe_rank(report, rank));
 	return ranks;
 }
 
@@ -256,7 +246,7 @@ static json_t *describe_cause(const struct report *report, enum idle_cause cause
 	table__each(struct idle_sum, sum, &report->idle)
 		if (((const struct host_key *)table__key(sum))->cause == cause &&
 		    json_array_size(stacks) < STACKS_PER_CAUSE)
-			stacks = append(stacks, describe_stack(sum));
+			stacks = value__append(stacks, describe_stack(sum));
 	return json_pack("{ss ss so so so}", "cause", idle_cause__name(cause), "text",
 			 idle_cause__text(cause), "us", us(time_ns), "percent",
 			 real(wording__percent(time_ns, traced_ns)), "stacks", stacks);
@@ -279,7 +269,7 @@ static json_t *describe_idle(const struct report *report)
 			most = sums[cause] > sums[most] ? cause : most;
 		if (sums[most] < 1)
 			return causes;
-		causes = append(causes, describe_cause(report, most, sums[most], traced_ns));
+		causes = value__append(causes, describe_cause(report, most, sums[most], traced_ns));
 		sums[most] = 0;
 	}
 }
@@ -309,14 +299,15 @@ static json_t *describe_kernels(const struct report *report, size_t top)
 		json_t *callers = json_array();
 
 		for (size_t j = 0; j < MIN(CALLERS_PER_KERNEL, kernel->callers.values.count); j++)
-			callers = append(callers, describe_caller(kernel->callers.values.items[j]));
-		kernels = append(kernels,
-				 json_pack("{ss so so so so so}", "name", table__key(kernel),
-					   "count", whole(kernel->sum.count), "total_us",
-					   us(kernel->sum.time_ns), "mean_us",
-					   us(kernel->sum.time_ns / kernel->sum.count), "percent",
-					   real(wording__percent(kernel->sum.time_ns, total_ns)),
-					   "launched_from", callers));
+			callers = value__append(callers,
+						describe_caller(kernel->callers.values.items[j]));
+		kernels = value__append(
+			kernels,
+			json_pack("{ss so so so so so}", "name", table__key(kernel), "count",
+				  whole(kernel->sum.count), "total_us", us(kernel->sum.time_ns),
+				  "mean_us", us(kernel->sum.time_ns / kernel->sum.count), "percent",
+				  real(wording__percent(kernel->sum.time_ns, total_ns)),
+				  "launched_from", callers));
 	}
 	return kernels;
 }
@@ -353,10 +344,11 @@ static json_t *describe_places(const struct report *report, size_t top)
 		const struct report_sum *sum = sums.values.items[i];
 		const struct call_site *const *site = table__key(sum);
 
-		places = append(places, json_pack("{ss so so}", "text",
-						  call_site__label(*site, label, sizeof(label)),
-						  "us", us(sum->time_ns), "percent",
-						  real(wording__percent(sum->time_ns, total_ns))));
+		places = value__append(places,
+				       json_pack("{ss so so}", "text",
+						 call_site__label(*site, label, sizeof(label)),
+						 "us", us(sum->time_ns), "percent",
+						 real(wording__percent(sum->time_ns, total_ns))));
 	}
 	table__clear(&sums);
 	return places;
@@ -378,9 +370,9 @@ static json_t *describe_collective(const struct report_collective *c)
 	for (size_t i = 0; i < MIN(LATE_RANKS, c->last.values.count); i++) {
 		const struct report_sum *sum = c->last.values.items[i];
 
-		last = append(last, json_pack("{so so}", "rank",
-					      rank_number(*(const int32_t *)table__key(sum)),
-					      "count", whole(sum->count)));
+		last = value__append(last, json_pack("{so so}", "rank",
+						     value__rank(*(const int32_t *)table__key(sum)),
+						     "count", whole(sum->count)));
 	}
 	return json_pack(
 		"{ss so so so so so so so so so so}", "operation", c->operation, "communicator",
@@ -425,12 +417,13 @@ json_t *report__json(const struct report *report, size_t top, json_t *verdict, j
 	json_t *coverage = describe_coverage(report, json_array_size(ranks));
 
 	table__each(struct report_collective, collective, &report->collectives)
-		collectives = append(collectives, describe_collective(collective));
+		collectives = value__append(collectives, describe_collective(collective));
 	if (report->steps_inferred)
-		notes = append(notes, json_string("no steps are marked, so a step runs from one "
+		notes = value__append(notes,
+				      json_string("no steps are marked, so a step runs from one "
 						  "update of the optimizer to the next"));
 	table__each(char, note, &report->notes)
-		notes = append(notes, json_string(table__key(note)));
+		notes = value__append(notes, json_string(table__key(note)));
 	return json_pack(
 		"{si ss ss ss? sI sI sI so so so so so so so so so so so}", "version",
 		REPORT_VERSION, "job", report->selection.job, "source", sources[report->source],

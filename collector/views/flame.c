@@ -97,20 +97,14 @@ static json_t *describe_side(const struct flame *flame, enum tree_side side)
 			 stream__real(profile->truncated / profile->total.value));
 }
 
-/* What rounding drops goes to the next value, so that many small ones still add up. */
 static void write_values(const struct flame_tree *tree, enum tree_side side, const char *member,
 			 FILE *out)
 {
 	double carry = 0;
 
 	fprintf(out, "],\"%s\":[", member);
-	for (size_t i = 0; i < tree->nodes.count; i++) {
-		double value = tree->nodes.items[i].self[side];
-		int64_t whole = value > 0 ? MAX(profile__round(value + carry), 0) : 0;
-
-		carry += value - (double)whole;
-		stream__integer(out, i, whole);
-	}
+	for (size_t i = 0; i < tree->nodes.count; i++)
+		stream__integer(out, i, profile__round_on(tree->nodes.items[i].self[side], &carry));
 }
 
 static int write_tree(const struct flame *flame, FILE *out)

@@ -4,11 +4,12 @@
 #include <math.h>
 #include <string.h>
 
+#include "collector/diagnosis/statistics.h"
 #include "common/macros.h"
 
 const char *const metric_names[] = { "gpu_work", "host_work", "step_ns", "compute", "idle", "cpu" };
 
-double metric__of(enum metric metric, const struct digest *digest)
+static double metric_of(enum metric metric, const struct digest *digest)
 {
 	bool timed = digest->timed_ns > 0;
 
@@ -60,11 +61,6 @@ static int list_ranks(struct heat_map *map, const struct store_job *job)
 	return 0;
 }
 
-static int compare_values(const void *left, const void *right)
-{
-	return COMPARE(*(const double *)left, *(const double *)right);
-}
-
 static void reduce(const struct heat_map *map, enum metric metric, double *values,
 		   struct heat_column *column)
 {
@@ -73,7 +69,7 @@ static void reduce(const struct heat_map *map, enum metric metric, double *value
 	for (size_t row = 0; row < map->rows.count; row++)
 		column->cells[row][metric] = (struct heat_cell){ NAN, -1 };
 	vector__each(rank, &map->ranks) {
-		double value = metric__of(metric, &rank->open);
+		double value = metric_of(metric, &rank->open);
 		struct heat_cell *cell =
 			rank->row == SIZE_MAX ? NULL : &column->cells[rank->row][metric];
 
@@ -83,9 +79,8 @@ static void reduce(const struct heat_map *map, enum metric metric, double *value
 		if (cell && !(cell->value >= value))
 			*cell = (struct heat_cell){ value, rank->rank };
 	}
-	qsort(values, count, sizeof(*values), compare_values);
+	column->median[metric] = statistics__median(values, count);
 	column->least[metric] = count ? values[0] : NAN;
-	column->median[metric] = count ? (values[(count - 1) / 2] + values[count / 2]) / 2 : NAN;
 	column->most[metric] = count ? values[count - 1] : NAN;
 }
 
@@ -146,9 +141,11 @@ int heat_map__load(struct heat_map *map, struct store *store, const struct store
 {
 	uint64_t from_ns = MAX(job->start_ns, selection->from_ns);
 	uint64_t to_ns = MIN(job->end_ns, selection->to_ns ?: UINT64_MAX);
+	int err;
 
 	map->width_ns = to_ns > from_ns ? (to_ns - from_ns) / (uint64_t)map->max_columns : 0;
-	return list_ranks(map, job) ?: digest__each(store, selection, add_row, map) ?: close_column(map);
+	err = list_ranks(map, job) ?: digest__each(store, selection, add_row, map);
+	return err ?: close_column(map);
 }
 
 void heat_map__clear(struct heat_map *map)

@@ -20,8 +20,6 @@ enum metric {
 
 extern const char *const metric_names[];
 
-double metric__of(enum metric metric, const struct digest *digest); /* NAN if unknown */
-
 struct heat_cell {
 	double value; /* NAN if no rank of the row has one */
 	int32_t rank;

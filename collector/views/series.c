@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <math.h>
 
+#include "collector/api/values.h"
 #include "collector/views/heat_map.h"
 #include "collector/views/stream.h"
 #include "collector/views/views.h"
@@ -28,9 +29,8 @@ static json_t *describe_rank(const struct heat_rank *rank)
 	const struct digest *d = &rank->sum;
 	double timed_ns = d->timed_ns > 0 ? d->timed_ns : NAN;
 
-	return json_pack("{so ss so so so so so so so so so}", "rank",
-			 rank->rank < 0 ? json_null() : json_integer(rank->rank), "node",
-			 rank->node, "step_ns", stream__real(digest__step_ns(d)), "compute",
+	return json_pack("{so ss so so so so so so so so so}", "rank", value__rank(rank->rank),
+			 "node", rank->node, "step_ns", stream__real(digest__step_ns(d)), "compute",
 			 stream__real(d->compute_ns / timed_ns), "communication",
 			 stream__real(d->communication_ns / timed_ns), "copy",
 			 stream__real(d->copy_ns / timed_ns), "idle",

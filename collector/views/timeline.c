@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "collector/api/values.h"
 #include "collector/export/trace/routes.h"
 #include "collector/export/trace/summary.h"
 #include "collector/views/stream.h"
@@ -109,13 +110,12 @@ static json_t *describe_track(const struct track *track)
 	for (int i = 0; track->busy && i < TRACK_BUCKETS; i++)
 		json_array_append_new(busy,
 				      json_integer(MIN(llround(ceilf(100 * track->busy[i])), 100)));
-	return json_pack("{sI so sb ss ss sI ss sI sI ss so}", "number",
-			 (json_int_t)table__number(track), "rank",
-			 process->rank < 0 ? json_null() : json_integer(process->rank), "helper",
-			 process->helper, "node", process->node, "process", process->name, "pid",
-			 (json_int_t)process->pid, "kind", track_kinds[track->kind], "device",
-			 (json_int_t)track->device, "id", (json_int_t)MIN(track->id, INT64_MAX),
-			 "thread", track->thread, "busy", busy);
+	return json_pack(
+		"{sI so sb ss ss sI ss sI sI ss so}", "number", (json_int_t)table__number(track),
+		"rank", value__rank(process->rank), "helper", process->helper, "node",
+		process->node, "process", process->name, "pid", (json_int_t)process->pid, "kind",
+		track_kinds[track->kind], "device", (json_int_t)track->device, "id",
+		(json_int_t)MIN(track->id, INT64_MAX), "thread", track->thread, "busy", busy);
 }
 
 static int write_number_of(struct table *table, const void *pointer, size_t index, FILE *out)

@@ -101,8 +101,7 @@ static void inject_library(void)
 	if (other && *other) {
 		if (strcmp(basename(other), "liblockstep.so") != 0)
 			log_warn("CUDA_INJECTION64_PATH names another tool, so there will be no "
-				 "device times; "
-				 "unset it to get them");
+				 "device times; unset it to get them");
 	} else if (programs__find_library(path)) {
 		log_warn("cannot find liblockstep.so, so there will be no device times; "
 			 "name it in CUDA_INJECTION64_PATH");

@@ -7,11 +7,12 @@
 #include <unistd.h>
 
 #include "collector/cli/capture/requests.h"
+#include "collector/coordination/fields.h"
 #include "common/clock.h"
 
 #define NAME_ROOM 64 /* for what is added to a directory's path */
 
-static const struct profile_format {
+static const struct file_format {
 	const char *name, *suffix;
 } profile_formats[EXPORT_COUNT] = {
 	[EXPORT_COLLAPSED] = { "collapsed", ".collapsed" },
@@ -95,14 +96,14 @@ static int write_traces(struct client *client, const json_t *capture, const char
 	return requests__save(client, capture, path, true) ?: status;
 }
 
-struct profile_source {
+struct finished {
 	struct client *client;
 	const char *job, *id, *dir;
 	const json_t *request;
 };
 
 /* One file for each type of profile that the capture recorded. */
-static int write_profiles(const struct profile_source *source, struct profile_format format)
+static int write_profiles(const struct finished *source, struct file_format format)
 {
 	static const struct {
 		const char *field, *type, *stem;
@@ -126,7 +127,7 @@ static int write_profiles(const struct profile_source *source, struct profile_fo
 		const struct api_request call = { .path = "/api/v1/profile",
 						  .parameters = parameters };
 
-		if (!json_is_true(json_object_get(source->request, types[i].field)))
+		if (!field__flag(source->request, types[i].field))
 			continue;
 		snprintf(path, sizeof(path), "%s/%s%s", source->dir, types[i].stem, format.suffix);
 		status = client__save(source->client, &call, path) ?: status;
@@ -134,7 +135,7 @@ static int write_profiles(const struct profile_source *source, struct profile_fo
 	return status;
 }
 
-static int write_report(const struct profile_source *source, const char *format, const char *suffix)
+static int write_report(const struct finished *source, const char *format, const char *suffix)
 {
 	const struct api_parameter parameters[] = {
 		{ "job", source->job },
@@ -152,16 +153,14 @@ static int write_report(const struct profile_source *source, const char *format,
 int watch_output__write(struct client *client, const json_t *capture, const char *job,
 			const struct profiler_config *config, const char *dir)
 {
-	const struct profile_source source = { client, job,
-					       json_string_value(json_object_get(capture, "id")),
-					       dir, config->request };
+	const struct finished source = { client, job, field__text(capture, "id"), dir,
+					 config->request };
 	int status = config->exports[EXPORT_TRACE] ? write_traces(client, capture, dir) : 0;
 
 	if (config->analyse) {
 		status = write_report(&source, "text", ".txt") ?: status;
 		status = write_report(&source, "json", ".json") ?: status;
-		status = write_profiles(&source, (struct profile_format){ "text", ".txt" })
-				 ?: status;
+		status = write_profiles(&source, (struct file_format){ "text", ".txt" }) ?: status;
 	}
 	for (int type = EXPORT_COLLAPSED; type < EXPORT_COUNT; type++)
 		if (config->exports[type])

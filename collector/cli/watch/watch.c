@@ -12,6 +12,7 @@
 #include "collector/cli/query.h"
 #include "collector/cli/watch/file.h"
 #include "collector/cli/watch/output.h"
+#include "collector/coordination/fields.h"
 #include "common/request.h"
 
 #define TURN_NS (100 * NS_PER_MS)
@@ -52,11 +53,6 @@ static void forget(struct profiler_config *config)
 {
 	json_decref(config->request);
 	config->request = NULL;
-}
-
-static const char *field(const json_t *request, const char *name)
-{
-	return json_string_value(json_object_get(request, name));
 }
 
 static int add_options(const struct watch_options *options, json_t *request)
@@ -104,31 +100,32 @@ static void start_next(struct watcher *w)
 		return;
 	}
 	log_info("capturing %lld step%s of %s as %s", steps, steps == 1 ? "" : "s",
-		 field(request, "job"), field(request, "id"));
+		 field__text(request, "job"), field__text(request, "id"));
 }
 
 static void abandon(struct watcher *w)
 {
-	const char *id = field(w->current.request, "id");
+	const char *id = field__text(w->current.request, "id");
 
 	log_warn("no longer following %s; `lockstep trace %s --capture %s -o FILE` fetches it", id,
-		 field(w->current.request, "job"), id);
+		 field__text(w->current.request, "job"), id);
 	rmdir(w->output);
 	forget(&w->current);
 }
 
 static void finish(struct watcher *w, const json_t *capture)
 {
-	const char *id = field(w->current.request, "id");
+	const char *id = field__text(w->current.request, "id");
 
 	if (requests__report(capture)) {
 		rmdir(w->output);
 		log_info("%s recorded nothing; save the file to try again", id);
-	} else if (watch_output__write(w->client, capture, field(w->current.request, "job"),
+	} else if (watch_output__write(w->client, capture, field__text(w->current.request, "job"),
 				       &w->current, w->output)) {
 		log_error("%s is over, but some files are missing from %s", id, w->output);
 	} else {
-		log_info("%s is %s; its files are in %s", id, field(capture, "state"), w->output);
+		log_info("%s is %s; its files are in %s", id, field__text(capture, "state"),
+			 w->output);
 	}
 	fflush(stdout);
 	forget(&w->current);
@@ -140,7 +137,7 @@ static void follow(struct watcher *w)
 
 	if (clock__monotonic_ns() < w->ask_ns)
 		return;
-	if (requests__poll(w->client, field(w->current.request, "id"), &capture)) {
+	if (requests__poll(w->client, field__text(w->current.request, "id"), &capture)) {
 		/* A collector that restarts still has the capture. */
 		w->ask_ns = clock__monotonic_ns() + RETRY_NS;
 		if (++w->retries > MAX_RETRIES)
@@ -152,7 +149,7 @@ static void follow(struct watcher *w)
 		finish(w, capture);
 	else if (!client__has_collector(w->client))
 		log_warn_limited("the collector has gone; %s stays open until it is back",
-				 field(capture, "id"));
+				 field__text(capture, "id"));
 	json_decref(capture);
 }
 
@@ -166,7 +163,8 @@ static void take_save(struct watcher *w, const char *text)
 		return;
 	}
 	if (w->current.request)
-		log_info("this save will start when %s is over%s", field(w->current.request, "id"),
+		log_info("this save will start when %s is over%s",
+			 field__text(w->current.request, "id"),
 			 w->next.request ? ", instead of the save before it" : "");
 	forget(&w->next);
 	w->next = config;

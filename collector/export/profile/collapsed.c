@@ -40,17 +40,6 @@ static int compare_lines(const void *left, const void *right)
 	return strcmp(*a ?: "", *b ?: "");
 }
 
-/* Carries what rounding drops to the next line, so that many small values still add up. */
-static int64_t take_count(double value, double *carry)
-{
-	int64_t count = value > 0 ? profile__round(value + *carry) : 0;
-
-	if (count < 0)
-		count = 0;
-	*carry += value - (double)count;
-	return count;
-}
-
 int collapsed__write(const struct profile *profile, const struct profile *base, FILE *out)
 {
 	struct table lines = TABLE(struct line);
@@ -63,8 +52,8 @@ int collapsed__write(const struct profile *profile, const struct profile *base, 
 		goto out;
 	table__sort(&lines, compare_lines);
 	table__each(struct line, line, &lines) {
-		int64_t before = take_count(line->counts[0], &carries[0]);
-		int64_t count = take_count(line->counts[1], &carries[1]);
+		int64_t before = profile__round_on(line->counts[0], &carries[0]);
+		int64_t count = profile__round_on(line->counts[1], &carries[1]);
 		const char *const *labels = table__key(line);
 
 		if (!before && !count)

@@ -1,6 +1,6 @@
 #include "collector/export/profile/device_routes.h"
 
-#include "collector/analysis/devices.h"
+#include "collector/export/profile/devices.h"
 #include "collector/export/profile/routes.h"
 
 #define FIELD(name) offsetof(struct profile_filter, name)

@@ -5,6 +5,7 @@
 #include <jansson.h>
 #include <math.h>
 
+#include "collector/api/values.h"
 #include "collector/export/wording.h"
 #include "common/macros.h"
 
@@ -51,11 +52,6 @@ void kernels__write_text(const struct profile *profile, struct text_limit limit,
 		fprintf(out, "\n(%zu more kernels; --limit 100%% shows all)\n", count - rows);
 }
 
-static json_int_t whole(uint64_t number)
-{
-	return (json_int_t)MIN(number, (uint64_t)INT64_MAX);
-}
-
 static json_t *describe_rank(const struct kernel_times *times)
 {
 	json_t *buckets = json_array();
@@ -63,20 +59,21 @@ static json_t *describe_rank(const struct kernel_times *times)
 
 	vector__each(bucket, &times->durations)
 		failed |= json_array_append_new(
-			buckets, json_pack("{sI sI sI}", "from_ns",
-					   whole(durations__floor_ns(bucket->number)), "to_ns",
-					   whole(durations__floor_ns(bucket->number + 1)), "count",
-					   whole(bucket->count)));
+			buckets,
+			json_pack("{so so so}", "from_ns",
+				  value__count(durations__floor_ns(bucket->number)), "to_ns",
+				  value__count(durations__floor_ns(bucket->number + 1)), "count",
+				  value__count(bucket->count)));
 	if (failed) {
 		json_decref(buckets);
 		return NULL;
 	}
-	return json_pack("{so sI sI sI sI sI so}", "rank",
-			 times->rank < 0 ? json_null() : json_integer(times->rank), "count",
-			 whole(times->count), "time_ns", (json_int_t)profile__round(times->time_ns),
-			 "p50_ns", (json_int_t)profile__round(quantile_ns(times, 0.5)), "p99_ns",
+	return json_pack("{so so sI sI sI so so}", "rank", value__rank(times->rank), "count",
+			 value__count(times->count), "time_ns",
+			 (json_int_t)profile__round(times->time_ns), "p50_ns",
+			 (json_int_t)profile__round(quantile_ns(times, 0.5)), "p99_ns",
 			 (json_int_t)profile__round(quantile_ns(times, 0.99)), "longest_ns",
-			 whole(times->longest_ns), "buckets", buckets);
+			 value__count(times->longest_ns), "buckets", buckets);
 }
 
 int kernels__write_json(const struct profile *profile, FILE *out)

@@ -95,19 +95,41 @@ static void write_actions(const struct profile *profile, FILE *out)
 		write_action(action, action->name, out);
 }
 
-#define DEFINE_ORDER(name, first, second)                                                            \
-	static int name(const void *left, const void *right)                                         \
-	{                                                                                            \
-		const struct function *a = *(void *const *)left, *b = *(void *const *)right;         \
-                                                                                                     \
-		return COMPARE(b->sides[0].first, a->sides[0].first)                               \
-			       ?: COMPARE(b->sides[0].second, a->sides[0].second)                  \
-					  ?: strcmp(a->label, b->label); \
-	}
+static const struct function_share *share_of(const void *entry)
+{
+	return &(*(const struct function *const *)entry)->sides[0];
+}
 
-DEFINE_ORDER(by_total, total, self)
-DEFINE_ORDER(by_self, self, total)
-DEFINE_ORDER(by_innermost, innermost, total)
+static int by_label(const void *left, const void *right)
+{
+	const struct function *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return strcmp(a->label, b->label);
+}
+
+static int by_total(const void *left, const void *right)
+{
+	const struct function_share *a = share_of(left), *b = share_of(right);
+	int order = COMPARE(b->total, a->total) ?: COMPARE(b->self, a->self);
+
+	return order ?: by_label(left, right);
+}
+
+static int by_self(const void *left, const void *right)
+{
+	const struct function_share *a = share_of(left), *b = share_of(right);
+	int order = COMPARE(b->self, a->self) ?: COMPARE(b->total, a->total);
+
+	return order ?: by_label(left, right);
+}
+
+static int by_innermost(const void *left, const void *right)
+{
+	const struct function_share *a = share_of(left), *b = share_of(right);
+	int order = COMPARE(b->innermost, a->innermost) ?: COMPARE(b->total, a->total);
+
+	return order ?: by_label(left, right);
+}
 
 static void write_cumulative(const struct profile *profile, const struct table *functions,
 			     size_t rows, FILE *out)

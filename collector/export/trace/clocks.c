@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "collector/api/values.h"
 #include "common/clock.h"
 #include "common/macros.h"
 
@@ -78,14 +79,13 @@ static int add_clock(json_t *summary, const struct node_clock *clock, json_t *no
 					  (double)clock->fit.error_ns / NS_PER_MS));
 	return failed |
 	       json_array_append_new(
-		       nodes, json_pack("{sssosssIsIsfsoso}", "node", clock->node, "lowest_rank",
-					clock->lowest_rank < 0 ? json_null()
-							       : json_integer(clock->lowest_rank),
-					"basis", bases[clock->basis], "anchors",
-					(json_int_t)clock->fit.anchors, "added_ns",
-					(json_int_t)added_ns, "drift_ppm",
-					0 - round(clock->fit.slope * 1e8) / 100, "uncertainty_ns",
-					uncertainty_json(clock->uncertainty_ns), "steps", steps));
+		       nodes,
+		       json_pack("{sssosssIsIsfsoso}", "node", clock->node, "lowest_rank",
+				 value__rank(clock->lowest_rank), "basis", bases[clock->basis],
+				 "anchors", (json_int_t)clock->fit.anchors, "added_ns",
+				 (json_int_t)added_ns, "drift_ppm",
+				 0 - round(clock->fit.slope * 1e8) / 100, "uncertainty_ns",
+				 uncertainty_json(clock->uncertainty_ns), "steps", steps));
 }
 
 int trace_clocks__describe(const struct timeline *timeline, json_t *summary)

@@ -3,22 +3,13 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "collector/api/values.h"
 #include "collector/export/trace/clocks.h"
 #include "collector/export/wording.h"
 #include "common/losses.h"
 #include "common/macros.h"
 
 /* Jansson's functions accept NULL and fail, so the builders only collect their results. */
-
-static json_t *count_json(uint64_t count)
-{
-	return json_integer((json_int_t)MIN(count, INT64_MAX));
-}
-
-static json_t *rank_json(int32_t rank)
-{
-	return rank < 0 ? json_null() : json_integer(rank);
-}
 
 static json_t *pod_json(const struct timeline_process *process)
 {
@@ -44,10 +35,10 @@ static int add_process(json_t *summary, const struct timeline_process *process)
 	       json_array_append_new(
 		       json_object_get(summary, "processes"),
 		       json_pack("{sIsosbsssIsssosososo}", "pid", (json_int_t)process->trace_pid,
-				 "rank", rank_json(process->rank), "helper", process->helper,
+				 "rank", value__rank(process->rank), "helper", process->helper,
 				 "node", process->node, "node_pid", (json_int_t)process->pid,
 				 "name", process->name, "devices", devices, "metadata", metadata,
-				 "gpu_traced_ns", count_json(process->traced_ns), "pod",
+				 "gpu_traced_ns", value__count(process->traced_ns), "pod",
 				 pod_json(process)));
 }
 
@@ -55,11 +46,12 @@ static int add_process(json_t *summary, const struct timeline_process *process)
 static int add_loss(json_t *summary, const struct store_loss *loss)
 {
 	json_t *entry = json_pack("{sssosbsbss}", "name", loss->name, "count",
-				  loss->unknown ? json_null() : count_json(loss->count), "unknown",
-				  loss->unknown, "node_wide", loss->node_wide, "description",
-				  loss__describe(loss->name));
-	int failed =
-		loss->unknown ? json_object_set_new(entry, "at_least", count_json(loss->count)) : 0;
+				  loss->unknown ? json_null() : value__count(loss->count),
+				  "unknown", loss->unknown, "node_wide", loss->node_wide,
+				  "description", loss__describe(loss->name));
+	int failed = loss->unknown
+			     ? json_object_set_new(entry, "at_least", value__count(loss->count))
+			     : 0;
 
 	return failed | json_array_append_new(json_object_get(summary, "losses"), entry);
 }
@@ -73,7 +65,7 @@ static int add_breach(json_t *summary, const char *kind, const char *node, int32
 	}
 	return json_array_append_new(json_object_get(summary, "broken_invariants"),
 				     json_pack("{ssss?sososo}", "kind", kind, "node", node, "rank",
-					       rank_json(rank), "count", count_json(count),
+					       value__rank(rank), "count", value__count(count),
 					       "message", message));
 }
 
@@ -162,8 +154,8 @@ json_t *trace_summary__build(const struct timeline *timeline, const struct store
 	json_t *summary =
 		json_pack("{sisssssososbs{}s[]s[]s[]s[]s[]}", "version", TRACE_SUMMARY_VERSION,
 			  "job", timeline->selection.job, "capture", timeline->selection.capture,
-			  "start_ns", count_json(timeline->start_ns), "end_ns",
-			  count_json(timeline->end_ns), "partial", false, "metadata", "warnings",
+			  "start_ns", value__count(timeline->start_ns), "end_ns",
+			  value__count(timeline->end_ns), "partial", false, "metadata", "warnings",
 			  "losses", "broken_invariants", "absent_ranks", "processes");
 	int failed = add_absent_ranks(summary, timeline, job) | !summary;
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "collector/analysis/timeline.h"
+#include "collector/api/values.h"
 #include "collector/export/wording.h"
 #include "common/macros.h"
 #include "common/utf8.h"
@@ -178,8 +179,7 @@ void thread_dump__write_text(const struct thread_dump *dump, FILE *out)
 
 static json_t *thread_json(const struct dumped_thread *thread)
 {
-	return json_pack("{sosbsssIsIsssI}", "rank",
-			 thread->rank < 0 ? json_null() : json_integer(thread->rank), "helper",
+	return json_pack("{sosbsssIsIsssI}", "rank", value__rank(thread->rank), "helper",
 			 thread->helper, "node", thread->node, "pid", (json_int_t)thread->pid,
 			 "tid", (json_int_t)thread->tid, "name", thread->name, "time_ns",
 			 (json_int_t)thread->time_ns);

@@ -1,10 +1,11 @@
-#include "collector/analysis/devices.h"
+#include "collector/export/profile/devices.h"
 
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "collector/api/values.h"
 #include "common/gauges.h"
 #include "common/macros.h"
 
@@ -28,9 +29,7 @@ struct devices {
 
 static const char *intern(struct devices *devices, const char *text)
 {
-	void *value = table__get(&devices->texts, text, strlen(text));
-
-	return value ? table__key(value) : NULL;
+	return table__intern(&devices->texts, text, strlen(text));
 }
 
 static struct row *get_row(struct devices *devices, const Wire__Batch *batch,
@@ -118,8 +117,9 @@ static int compare_rows(const void *left, const void *right)
 {
 	const struct row *a = *(void *const *)left, *b = *(void *const *)right;
 	int by_device = strcmp(a->node, b->node) ?: COMPARE(index_of(a), index_of(b));
+	int by_rank = COMPARE((uint32_t)a->rank, (uint32_t)b->rank);
 
-	return by_device ?: COMPARE((uint32_t)a->rank, (uint32_t)b->rank) ?: COMPARE(a->pid, b->pid);
+	return by_device ?: by_rank ?: COMPARE(a->pid, b->pid);
 }
 
 static json_t *describe_gauges(const struct row *row)
@@ -148,8 +148,7 @@ static json_t *describe_row(const struct row *row)
 	return json_pack("{ss sI ss? ss? sI so so sO?}", "node", row->node, "index", index_of(row),
 			 "uuid", json_string_value(json_object_get(row->device, "uuid")), "name",
 			 json_string_value(json_object_get(row->device, "name")), "pid",
-			 (json_int_t)row->pid, "rank",
-			 row->rank < 0 ? json_null() : json_integer(row->rank), "gauges",
+			 (json_int_t)row->pid, "rank", value__rank(row->rank), "gauges",
 			 describe_gauges(row), "xids", watched ? row->xids : NULL);
 }
 
