@@ -22,7 +22,10 @@ export default typescript.config(
     },
   },
   { files: ["web/*.js"], languageOptions: { globals: globals.node } },
-  { files: ["export/profile/*.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
+  {
+    files: ["export/profile/*.js"],
+    languageOptions: { sourceType: "script", globals: globals.browser },
+  },
   {
     files: ["web/src/**/*.{ts,tsx}"],
     extends: [typescript.configs.recommendedTypeChecked, hooks.configs["recommended-latest"]],
