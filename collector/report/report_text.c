@@ -361,6 +361,15 @@ static void write_collectives(const json_t *collectives, FILE *out)
 		fprintf(out, "  and %zu more, which --json lists\n", count - MOST_COLLECTIVES);
 }
 
+static struct phrase count_lost(const json_t *loss)
+{
+	double count = number(loss, "count");
+
+	if (!json_is_true(get(loss, "unknown")))
+		return phrase("%.0f", count);
+	return count > 0 ? phrase("at least %.0f", count) : phrase("an unknown number of");
+}
+
 static void write_notes(const json_t *report, FILE *out)
 {
 	const json_t *notes = get(report, "notes"), *losses = get(report, "losses");
@@ -372,9 +381,9 @@ static void write_notes(const json_t *report, FILE *out)
 	json_array_foreach(notes, i, item)
 		fprintf(out, "  - %s\n", shorten(item, LINE_COLUMNS).text);
 	json_array_foreach(losses, i, item)
-		fprintf(out, "  - %s%.0f %s\n",
-			json_is_true(get(item, "unknown")) ? "at least " : "",
-			number(item, "count"), words(item, "text").text);
+		fprintf(out, "  - %s %s%s\n", count_lost(item).text, words(item, "text").text,
+			json_is_true(get(item, "node_wide")) ? " (counted for the whole node)"
+							     : "");
 }
 
 void report__write_text(const json_t *report, FILE *out)

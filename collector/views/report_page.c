@@ -14,6 +14,8 @@
 struct snapshot {
 	struct api_call *call;
 	json_t *replies;
+	const char *from; /* unless it is given, the report may leave out most of a long job */
+	char start[32];
 };
 
 static json_t *describe_reply(const struct api_call *call, const char *body, size_t bytes)
@@ -70,7 +72,7 @@ static int include_flames(struct snapshot *snapshot, const char *job, const char
 			{ "job", job },
 			{ "type", types[i] },
 			{ "capture", capture },
-			{ "from", capture ? NULL : api__parameter(snapshot->call, "from") },
+			{ "from", capture ? NULL : snapshot->from },
 			{ "to", capture ? NULL : api__parameter(snapshot->call, "to") },
 			{ "rank", rank },
 			{ "vs-peers", rank ? "true" : NULL },
@@ -117,6 +119,7 @@ static int gather(struct snapshot *snapshot)
 {
 	const struct api_call *call = snapshot->call;
 	const char *job, *capture;
+	uint64_t start_ns;
 	json_t *report;
 	int err = include(snapshot, "/api/v1/report",
 			  call->request->parameters ?: &(struct api_parameter){ 0 });
@@ -126,11 +129,15 @@ static int gather(struct snapshot *snapshot)
 	report = json_object_get(json_array_get(snapshot->replies, 0), "body");
 	job = json_string_value(json_object_get(report, "job"));
 	capture = json_string_value(json_object_get(report, "capture"));
+	start_ns = (uint64_t)json_integer_value(json_object_get(report, "start_ns"));
+	snprintf(snapshot->start, sizeof(snapshot->start), "%llu.%09llu", start_ns / NS_PER_S,
+		 start_ns % NS_PER_S);
+	snapshot->from = api__parameter(call, "from") ?: snapshot->start;
 	err = include(snapshot, "/api/v1/job", (struct api_parameter[]){ { "job", job }, { 0 } });
 	if (!err && !capture)
 		err = include(snapshot, "/api/v1/series",
 			      (struct api_parameter[]){ { "job", job },
-							{ "from", api__parameter(call, "from") },
+							{ "from", snapshot->from },
 							{ "to", api__parameter(call, "to") },
 							{ 0 } });
 	err = err ?: include_flames(snapshot, job, capture, NULL);
@@ -151,7 +158,7 @@ static int write_escaped(const char *text, size_t bytes, void *out)
 
 int api__report_page(struct api_call *call)
 {
-	struct snapshot snapshot = { call, json_array() };
+	struct snapshot snapshot = { .call = call, .replies = json_array() };
 	json_t *whole = json_pack("{si sI so}", "version", 1, "made_ns",
 				  (json_int_t)clock__unix_ns(), "replies", snapshot.replies);
 	int err = whole ? 0 : -ENOMEM;

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/collective.h"
 #include "common/macros.h"
 
 static const struct placement {
@@ -157,7 +158,7 @@ static int add_event(struct pass *pass, const Wire__Batch *batch, const Wire__Ev
 	if (!slice.name)
 		return -ENOMEM;
 	slice.category = placement->category;
-	if (event->kind == WIRE__KIND__KIND_KERNEL && !strncmp(slice.name, "nccl", 4))
+	if (event->kind == WIRE__KIND__KIND_KERNEL && collective__is_kernel(slice.name))
 		slice.category = "collective";
 	return vector__push(&tracks->slices, slice)
 		       ?: tracks->slices.count >= 2 * tracks->max_slices ? thin_out(tracks)

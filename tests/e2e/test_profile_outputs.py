@@ -157,6 +157,12 @@ def test_text(stored):
     assert ["8.3%", "8.3%", "150", "150", "fib (f.py:4)"] in functions
 
 
+def test_the_report_gives_no_number_for_a_loss_that_was_not_counted(stored):
+    text = stored.cli("report", "job").stdout
+    assert "- 3 CPU samples were dropped" in text
+    assert "- an unknown number of launches" in text
+
+
 def test_text_shows_coverage_and_keeps_blocked_from_runnable(stored):
     assert "traced for 1.0%" in stored.cli("profile", "job", "--type", "gpu").stdout
     text = stored.cli("profile", "job", "--type", "offcpu", "--by", "function").stdout

@@ -18,7 +18,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from harness import BIN, PATIENCE_S, PYTHON, ROOT, fleet, wait_until
-from harness.batches import MS, START_NS, batch, store, total
+from harness.batches import MS, START_NS, batch, event, store, total
 from harness.web import Site, kineto_trace, start_ui
 
 TOKEN = "0123456789abcdef"
@@ -150,6 +150,25 @@ def test_bad_parameters_are_explained(site, route, parameters, remedy):
     with pytest.raises(HTTPError) as refusal:
         site.get(route, job="train", **parameters)
     assert remedy in json.load(refusal.value)["error"]
+
+
+def test_a_report_file_s_flame_graphs_cover_the_report_s_time(lab):
+    hours = [START_NS + hour * 3600 * 10**9 for hour in (0, 2)]
+    store(lab, [batch("long", [total("sample", "main", 7)], start_ns=at) for at in hours])
+    page = lab.cli("report", "long", "--html").stdout
+    data = json.loads(re.search(r'id="snapshot">(.*?)</script>', page)[1])
+    report, _, series, flame, *_ = (reply["body"] for reply in data["replies"])
+    assert report["start_ns"] == flame["subject"]["start_ns"] == hours[1]
+    assert flame["subject"]["total"] == 7
+    assert [column["start_ns"] for column in series["columns"]] == hours[1:]
+
+
+def test_a_timeline_knows_every_library_s_collective_kernels(lab):
+    names = ["gemm", "ncclDevKernel_AllReduce", "rcclGenericKernel", "void ncclKernel_AllGather"]
+    events = [event("kernel", i * MS, MS, name=name) for i, name in enumerate(names)]
+    timeline = start_ui(store(lab, [batch("j", events, capture="c")])).json("timeline", job="j")
+    categories = [timeline["texts"][one[4]] for one in timeline["slices"]]
+    assert categories == ["kernel"] + 3 * ["collective"]
 
 
 def check_reply(site, description, method, route, parameters):

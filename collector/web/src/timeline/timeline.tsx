@@ -1,6 +1,6 @@
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { type Schemas, useApi } from "../api";
-import { bytes, count, duration, plural } from "../format";
+import { bytes, count, duration, lossSentence, plural } from "../format";
 import { type JobProps, timelines } from "../job/frame";
 import { Choice, Field, Search, Switch } from "../parts/controls";
 import { captureDownloads, Downloads, Perfetto } from "../parts/downloads";
@@ -49,9 +49,8 @@ function lossesOf({ summary, merged }: Timeline, hidden: number): string[] {
   return [
     ...summary.warnings,
     ...summary.broken_invariants.map((breach) => breach.message),
-    ...summary.losses.map(
-      (loss) =>
-        `${loss.count === null ? "an unknown number of" : count(loss.count)} ${loss.description}`,
+    ...summary.losses.map((loss) =>
+      lossSentence({ ...loss, count: loss.count ?? loss.at_least ?? 0, text: loss.description }),
     ),
     ...(merged
       ? [`${plural(merged, "short event")} are drawn as bars of busy time; zoom in to see each`]
