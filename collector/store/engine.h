@@ -59,7 +59,6 @@ struct engine {
 	int (*define)(struct store *store, const char *statements); /* of a migration */
 	bool is_shared; /* by collectors, and so never read without one that has upgraded it */
 
-	bool (*is_null)(struct sql_row *row, int column);
 	int64_t (*integer)(struct sql_row *row, int column);
 	double (*real)(struct sql_row *row, int column);
 	const char *(*text)(struct sql_row *row, int column);

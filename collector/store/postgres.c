@@ -257,7 +257,6 @@ static const struct engine engine = {
 	.write_version = write_version,
 	.define = define,
 	.is_shared = true,
-	.is_null = postgres_row__is_null,
 	.integer = postgres_row__integer,
 	.real = postgres_row__real,
 	.text = postgres_row__text,

@@ -27,7 +27,6 @@ struct postgres_row {
 	char digits[32]; /* of the latest number that was read as text */
 };
 
-bool postgres_row__is_null(struct sql_row *row, int column);
 int64_t postgres_row__integer(struct sql_row *row, int column);
 double postgres_row__real(struct sql_row *row, int column);
 const char *postgres_row__text(struct sql_row *row, int column);

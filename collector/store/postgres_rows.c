@@ -80,11 +80,6 @@ static long double number(struct value v)
 	}
 }
 
-bool postgres_row__is_null(struct sql_row *row, int column)
-{
-	return !value_of(row, column).data;
-}
-
 int64_t postgres_row__integer(struct sql_row *row, int column)
 {
 	long double value = number(value_of(row, column));

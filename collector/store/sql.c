@@ -108,11 +108,6 @@ int sql__script(struct store *store, const char *statements)
 	return store->engine->script(store, statements);
 }
 
-bool sql__is_null(struct sql_row *row, int column)
-{
-	return row->engine->is_null(row, column);
-}
-
 int64_t sql__signed(struct sql_row *row, int column)
 {
 	return row->engine->integer(row, column);

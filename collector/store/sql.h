@@ -46,7 +46,6 @@ int sql__integer(struct store *store, int64_t *out, const char *sql, const char 
 int sql__script(struct store *store, const char *statements);
 
 /* SQL's NULL reads as NULL or 0. Columns count from 0. */
-bool sql__is_null(struct sql_row *row, int column);
 int64_t sql__signed(struct sql_row *row, int column);
 uint64_t sql__unsigned(struct sql_row *row, int column);
 double sql__real(struct sql_row *row, int column);

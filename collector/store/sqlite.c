@@ -208,11 +208,6 @@ static int write_version(struct store *store, int64_t version)
 	return script(store, stamp);
 }
 
-static bool is_null(struct sql_row *row, int column)
-{
-	return sqlite3_column_type(statement_of(row), column) == SQLITE_NULL;
-}
-
 static int64_t integer(struct sql_row *row, int column)
 {
 	return sqlite3_column_int64(statement_of(row), column);
@@ -263,7 +258,6 @@ static const struct engine engine = {
 	.read_version = read_version,
 	.write_version = write_version,
 	.define = script,
-	.is_null = is_null,
 	.integer = integer,
 	.real = real,
 	.text = text,
