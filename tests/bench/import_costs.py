@@ -5,7 +5,7 @@ import json
 import shutil
 
 import pytest
-from meters import compare, show
+from meters import compare, measure, show
 
 from harness.paths import BIN, CACHE, recorded_trace
 
@@ -24,14 +24,6 @@ ranks = sorted(analysis.t.traces)
 analysis.get_idle_time_breakdown(ranks=ranks, visualize=False)
 analysis.get_cuda_kernel_launch_stats(ranks=ranks, visualize=False)
 """
-# A child's peak memory starts at that of its parent, so the parent must be small.
-METER = ("/usr/bin/time", "--format", "%e %U %S %M")
-
-
-def measure(lab, *argv):
-    """Seconds, CPU seconds and peak MB. Of several processes, the peak is the largest one's."""
-    wall, user, system, peak_kb = map(float, lab.run(*METER, *argv).stderr.split()[-4:])
-    return wall, user + system, peak_kb * 1024 / 1e6
 
 
 def import_and_report(lab, path):

@@ -18,11 +18,14 @@ import finding_delays
 import fleet_costs
 import gpu_costs
 import import_costs
+import launch_peers
 import page_costs
+import profiler_peers
 import pytest
 import soaking
 import table
 import trace_costs
+import training_costs
 
 from harness import Lab
 
@@ -44,9 +47,13 @@ BENCHMARKS = {
         gpu_costs.kernel_shares,
         import_costs.against_hta,
         import_costs.large_import,
+        launch_peers.against_bpftrace,
         page_costs.flame_page,
+        profiler_peers.against_profilers,
         soaking.soak,
         trace_costs.export,
+        training_costs.training_slowdown,
+        training_costs.against_torch_profiler,
     )
 }
 

@@ -2,11 +2,28 @@
 
 import random
 import re
+import shutil
 import statistics
 import time
 from pathlib import Path
 
+import pytest
 import table
+
+# A child's peak memory starts at that of its parent, so the parent must be small.
+METER = ("/usr/bin/time", "--format", "%e %U %S %M")
+
+
+def require(program):
+    if not shutil.which(program):
+        pytest.skip(f"needs {program}: run scripts/deps bench")
+
+
+def measure(lab, *argv, **options):
+    """Seconds, CPU seconds and peak MB. Of several processes, the peak is the largest one's."""
+    done = lab.run(*METER, *argv, **options)
+    wall, user, system, peak_kb = map(float, done.stderr.split()[-4:])
+    return wall, user + system, peak_kb * 1024 / 1e6
 
 
 def cpu_ns(pid):
@@ -35,10 +52,16 @@ def bpf_maps_mb(pid):
     return sum(sizes.values()) / 1e6
 
 
-def overhead(lab, job):
+def overhead(lab, job, *arguments):
     """The job's row of `lockstep jobs --json`, and its overhead."""
-    row = next(row for row in lab.jobs() if row["name"] == job)
+    row = next(row for row in lab.jobs(*arguments) if row["name"] == job)
     return row, row["overhead"]
+
+
+def accounted_ns(lab, job, *arguments):
+    """All that lockstep says it took from the job's threads."""
+    sources = overhead(lab, job, *arguments)[1]["sources"]
+    return sum(source["all_threads_ns"] for source in sources.values())
 
 
 def sleep_to_boundary(seconds):
@@ -104,15 +127,22 @@ def estimate(values):
     return means[50], trimmed(values), means[-51]
 
 
-def settle(low, high, target):
-    return "met" if high <= target else "MISSED" if low > target else "UNSETTLED"
-
-
 def show_mean(measure, values, unit, target=None):
     """A row with the estimate() of noisy blocks. The whole interval must meet the target."""
     low, mean, high = estimate(values)
     spread = f"95%: {number(low)} to {number(high)}, {len(values)} blocks"
     row = table.Row(measure, amount(mean, unit), spread=spread)
     if target is not None:
-        row = row._replace(target=amount(target, unit), verdict=settle(low, high, target))
+        verdict = "met" if high <= target else "MISSED" if low > target else "UNSETTLED"
+        row = row._replace(target=amount(target, unit), verdict=verdict)
     table.add(row)
+
+
+def compare_means(measure, ours, peer, theirs, unit, times):
+    """For a cost of ours that is lost in the noise: the ratio to the top of its 95% interval."""
+    (low, our, high), their = estimate(ours), estimate(theirs)[1]
+    verdict = "met" if high * times <= their else "MISSED" if low * times > their else "UNSETTLED"
+    ratio = f"over {number(their / high)}x" if high > 0 else ""
+    spread = f"ours, 95%: {number(low)} to {number(high)}, {len(ours)} blocks"
+    figures = amount(our, unit), f"{amount(their, unit)} ({peer})"
+    table.add(table.Row(measure, *figures, ratio, spread, f"{times}x", verdict))

@@ -25,7 +25,7 @@ $(BENCH)/diagnose_loop: $(O)/obj/tests/bench/diagnose_loop.o $(O)/obj/libcollect
 	$(call say,LINK,$@) $(LINK) $^ $(COLLECTOR_LIBS) -o $@
 
 bench: ## Measure the costs in docs/performance.md; ARGS names some of the benchmarks
-	$(Q)scripts/deps test
+	$(Q)scripts/deps test bench
 	$(Q)$(MAKE) --no-print-directory -j$$(nproc) all fixtures
 	$(Q)LOCKSTEP_BUILD=$(abspath $(O)) PYTHONPATH=tests/e2e:tests/simgpu \
 		$(VENV)/bin/python tests/bench/main.py $(ARGS)
