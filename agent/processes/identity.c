@@ -153,6 +153,8 @@ static const char *program_name(struct string_block arguments)
 	while ((argument = next_string(arguments, argument)) && strcmp(argument, "-c") != 0) {
 		if (argument[0] != '-')
 			return base_name(argument);
+		if (!strcmp(argument, "-W") || !strcmp(argument, "-X")) /* each takes a value */
+			argument = next_string(arguments, argument) ?: argument;
 	}
 	return base_name(first);
 }

@@ -72,6 +72,7 @@ static void test_a_launcher_has_a_job_but_no_rank(void **state UNUSED)
 	static const char *const commands[] = {
 		"/usr/bin/srun python train.py",
 		"mpirun -n 4 ./solver",
+		"python -W ignore -X faulthandler -m torch.distributed.run train.py",
 		"/venv/bin/python3.11 /venv/bin/torchrun train.py",
 		"python -u -m torch.distributed.run train.py",
 	};
