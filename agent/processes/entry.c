@@ -81,14 +81,15 @@ static void set_command_line(struct entry *entry, struct string_block arguments)
 }
 
 /* A process that no variable assigns to a job goes with its cgroup, its parent, or its own name. */
-static void choose_job(struct entry *entry)
+static void choose_job(struct entry *entry, const char *cgroup)
 {
 	char *job = entry->identity.job;
 
-	if (entry->options->job || entry->identity.job_declared ||
-	    !procfs__read_cgroup_name(entry->live_id, job, IDENTITY_JOB_BYTES) || job[0])
-		return;
-	snprintf(job, IDENTITY_JOB_BYTES, "%s", entry->name[0] ? entry->name : "unnamed");
+	if (*cgroup || !*job)
+		snprintf(job, IDENTITY_JOB_BYTES, "%s",
+			 *cgroup        ? cgroup
+			 : *entry->name ? entry->name
+					: "unnamed");
 }
 
 static void find_pod(struct entry *entry)
@@ -103,11 +104,12 @@ static void find_pod(struct entry *entry)
 }
 
 /* A runtime moves a process into its container before the exec, so each exec looks again. */
-static void find_container(struct entry *entry)
+static void enter_container(struct entry *entry, const struct container *found)
 {
 	struct container before = entry->container;
 
-	procfs__read_container(entry->live_id, &entry->container);
+	if (found->pod_uid[0])
+		entry->container = *found;
 	if (strcmp(before.pod_uid, entry->container.pod_uid) != 0) {
 		json_decref(entry->pod);
 		entry->pod = NULL;
@@ -126,10 +128,17 @@ void entry__follow_pod(struct entry *entry)
 static void describe(struct entry *entry, struct string_block arguments,
 		     struct string_block environment, const struct identity *before)
 {
+	struct process_cgroups cgroups = { 0 };
+	bool needs_job;
+
 	entry->identity = identity__find(arguments, environment, before);
-	choose_job(entry);
+	needs_job = !entry->options->job && !entry->identity.job_declared;
+	if (needs_job || entry->options->pods)
+		cgroups = procfs__read_cgroups(entry->live_id);
+	if (needs_job)
+		choose_job(entry, cgroups.name);
 	if (entry->options->pods)
-		find_container(entry);
+		enter_container(entry, &cgroups.container);
 	set_command_line(entry, arguments);
 	update_subject(entry);
 }

@@ -60,17 +60,24 @@ static int parse_stat(char *text, struct process_facts *out)
 	return 0;
 }
 
-/* The last id on the NSpid line is the one in the process's own namespace. */
-static void parse_status(char *text, struct process_facts *out)
+/* The last id on the NSpid line is the one in the thread's own namespace. */
+uint32_t procfs__read_own_id(uint32_t pid, uint32_t tid)
 {
-	char *line = strstr(text, "\nNSpid:"), *last;
+	char name[32], *text, *line, *last = NULL;
+	uint32_t own_id;
+	size_t bytes;
 
-	if (!line)
-		return;
-	*strchrnul(line + 1, '\n') = '\0';
-	last = strrchr(line, '\t');
-	if (last)
-		out->namespace_pid = (uint32_t)strtoul(last, NULL, 10);
+	snprintf(name, sizeof(name), "task/%u/status", tid);
+	if (procfs__read(pid, name, MAX_FILE_BYTES, &text, &bytes))
+		return 0;
+	line = strstr(text, "\nNSpid:");
+	if (line) {
+		*strchrnul(line + 1, '\n') = '\0';
+		last = strrchr(line, '\t');
+	}
+	own_id = last ? (uint32_t)strtoul(last, NULL, 10) : 0;
+	free(text);
+	return own_id;
 }
 
 int procfs__read_facts(uint32_t pid, struct process_facts *out)
@@ -83,49 +90,34 @@ int procfs__read_facts(uint32_t pid, struct process_facts *out)
 		return err;
 	err = parse_stat(text, out);
 	free(text);
-	out->namespace_pid = pid;
-	if (!err && !procfs__read(pid, "status", MAX_FILE_BYTES, &text, &bytes)) {
-		parse_status(text, out);
-		free(text);
-	}
+	out->namespace_pid = procfs__read_own_id(pid, pid) ?: pid;
 	return err;
 }
 
-int procfs__read_cgroup_name(uint32_t id, char *name, size_t capacity)
+static void find_cgroup_name(const char *text, char name[static NAME_MAX + 1])
 {
-	char *text, *rest;
-	size_t bytes;
-	int err = procfs__read(id, "cgroup", MAX_FILE_BYTES, &text, &bytes);
+	const char *line = strncmp(text, "0::", 3) ? strstr(text, "\n0::") : text;
+	const char *end = line ? strchrnul(line + 1, '\n') : NULL;
+	const char *slash = line ? memrchr(line, '/', (size_t)(end - line)) : NULL;
 
-	if (err)
-		return err;
-	err = -ENOENT;
-	for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
-		const char *slash = strrchr(line, '/');
-
-		/* ".." is an ancestor of the agent's own cgroup namespace. */
-		if (strncmp(line, "0::", 3) != 0 || !slash || !slash[1] || !strcmp(slash, "/.."))
-			continue;
-		snprintf(name, capacity, "%s", slash + 1);
-		err = 0;
-	}
-	free(text);
-	return err;
+	if (slash)
+		snprintf(name, NAME_MAX + 1, "%.*s", (int)(end - slash - 1), slash + 1);
+	if (!strcmp(name, "..")) /* an ancestor of the agent's own cgroup namespace */
+		name[0] = '\0';
 }
 
-int procfs__read_container(uint32_t id, struct container *out)
+struct process_cgroups procfs__read_cgroups(uint32_t id)
 {
+	struct process_cgroups found = { 0 };
 	size_t bytes;
 	char *text;
-	int err = procfs__read(id, "cgroup", MAX_FILE_BYTES, &text, &bytes);
 
-	if (err)
-		return err;
-	/* A dead process may show the root instead of where it ran. */
-	if (bytes && strstr(text, "pod"))
-		*out = container__find(text);
+	if (procfs__read(id, "cgroup", MAX_FILE_BYTES, &text, &bytes))
+		return found;
+	find_cgroup_name(text, found.name);
+	found.container = container__find(text);
 	free(text);
-	return 0;
+	return found;
 }
 
 static bool has_memory(uint32_t pid, uint32_t tid)
