@@ -124,8 +124,7 @@ static void on_kernel(void *context, const struct event *kernel, uint64_t launch
 {
 	struct follower *follower;
 
-	if (!launch_ns || !kernel->name ||
-	    (strncmp(kernel->name, "nccl", 4) != 0 && strncmp(kernel->name, "void nccl", 9) != 0))
+	if (!launch_ns || !kernel->name || !collective__is_kernel(kernel->name))
 		return;
 	follower = follower_with_pid(context, kernel->thread->subject->pid);
 	if (follower)

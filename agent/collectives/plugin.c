@@ -15,7 +15,6 @@
 
 /* More calls than the ring holds. */
 #define MAX_STACKS 16384
-#define THREAD_CACHE_NS NS_PER_S
 
 struct taken_stack {
 	uint32_t ticket;
@@ -30,7 +29,6 @@ struct plugin {
 	struct workload_names names;
 	struct taken_stack *stacks; /* oldest first */
 	VECTOR(struct nccl_call) waiting;
-	uint64_t threads_cached_ns;
 	bool broken;
 	bool behind; /* the ring filled before this agent looked */
 };
@@ -205,15 +203,11 @@ static void hand_on_waiting(struct plugin *plugin)
 
 static void drain(struct plugin *plugin, bool process_gone)
 {
-	uint64_t now_ns = clock__monotonic_ns(), refused;
+	uint64_t refused;
 	int skipped;
 
 	hand_on_waiting(plugin);
-	if (now_ns > plugin->threads_cached_ns + THREAD_CACHE_NS && !process_gone &&
-	    !plugin->options.process->exited) {
-		workload_names__forget_threads(&plugin->names);
-		plugin->threads_cached_ns = now_ns;
-	}
+	workload_names__refresh(&plugin->names, clock__monotonic_ns());
 	plugin->behind = false;
 	skipped = ring_reader__drain(plugin->ring, process_gone, on_record, plugin);
 	if (skipped < 0 && !plugin->broken) {

@@ -75,6 +75,7 @@ static int find_point(struct object *object, size_t row, bool on_return, struct 
 
 static int attach(struct collective_probes *probes, enum function_set set, bool on_return)
 {
+	struct prober *prober = on_return ? probes->probers->returns : probes->probers->entries;
 	struct probe_point points[COLLECTIVE_MAX_FUNCTIONS];
 	struct object *object = probes->sets[set].object;
 	size_t count = 0;
@@ -85,8 +86,8 @@ static int attach(struct collective_probes *probes, enum function_set set, bool 
 			count++;
 	if (!count)
 		return 0;
-	return prober__attach(on_return ? probes->probers->returns : probes->probers->entries,
-			      object__fd(object), points, count, probes->pid,
+	prober__await_removal(prober, probes->pid);
+	return prober__attach(prober, object__fd(object), points, count, probes->pid,
 			      on_return ? &probes->sets[set].returns : &probes->sets[set].entries);
 }
 

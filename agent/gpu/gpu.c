@@ -45,7 +45,8 @@ struct gpu {
 	struct gpu_options options;
 	struct probe_set drivers; /* probed in every process, for options.capture */
 	VECTOR(struct tracer *) tracers;
-	uint64_t next_window_ns; /* Unix time */
+	const struct process *forked; /* the last to start, unless it was found or has exec'd */
+	uint64_t next_window_ns;      /* Unix time */
 	bool saw_driver, stopped, calibrated;
 };
 
@@ -210,6 +211,7 @@ static void on_start(void *context, struct process *process, struct process *par
 	struct gpu *gpu = context;
 	struct driver_search search = search_for_everyone(gpu, process->pid);
 
+	gpu->forked = parent ? process : NULL;
 	if (!gpu->options.capture || parent)
 		return;
 	driver_search__loader_paths(&search);
@@ -228,6 +230,7 @@ static void on_exec(void *context, struct process *process)
 	struct driver_search search = search_for_everyone(gpu, process->pid);
 	struct tracer *tracer = process->slots[PROCESS_SLOT_GPU];
 
+	gpu->forked = NULL;
 	if (gpu->options.capture) {
 		remove_tracer(gpu, process, true);
 		driver_search__loader_paths(&search);
@@ -253,12 +256,22 @@ static void on_mapping(void *context, struct process *process, const struct mapp
 	if (!tracer)
 		return;
 	is_new = tracer__add_file(tracer, mapping->object, library, true);
+	if (is_new && process == gpu->forked && !process->mapped_ns)
+		tracer__note_fork(tracer);
 	if (library != PROBE_DRIVER)
 		return;
 	gpu->saw_driver = true;
 	if (gpu->options.capture ? probe_everywhere(gpu, mapping->object)
 				 : is_new && tracer__is_capturing(tracer))
 		tracer__note_late_probe(tracer);
+}
+
+static void on_memory(void *context UNUSED, struct process *process, const struct mapping *mapping)
+{
+	struct tracer *tracer = process->slots[PROCESS_SLOT_GPU];
+
+	if (tracer && !strcmp(mapping->path, RING_PATH_PREFIX GPU_RING_TOPIC))
+		tracer__note_ring(tracer);
 }
 
 static void on_process_exit(void *context, struct process *process)
@@ -407,9 +420,8 @@ static int make_sync_probers(struct lockstep_bpf *skeleton, bool force_perf, str
 {
 	if (!return_probes__are_safe()) {
 		log_warn("gpu: not timing calls that synchronise or copy, since this kernel's "
-			 "return "
-			 "probes crash processes that have a seccomp filter; use Linux 6.12.14 or "
-			 "6.14");
+			 "return probes crash processes that have a seccomp filter; use Linux "
+			 "6.12.14 or 6.14");
 		return 0;
 	}
 	out->entries = prober__new(skeleton->progs.sync_enter, force_perf);
@@ -440,6 +452,7 @@ int gpu__new(const struct pipeline_parts *parts, const struct gpu_options *optio
 	err = err ?: make_sync_probers(skeleton, options->perf_uprobes, &syncs);
 	err = err ?: kernel__add_ring(parts->kernel, skeleton->maps.launches);
 	err = err ?: processes__observe(parts->processes, &observer);
+	err = err ?: processes__observe_memory(parts->processes, on_memory, gpu);
 	err = err ?: loop__add(parts->loop, &module);
 	if (err) {
 		log_error("gpu: cannot set up launch probes: %s", strerror(-err));

@@ -6,10 +6,11 @@
 
 struct gpu_event {
 	struct event event;
-	uint64_t launch_ns;    /* of device work; 0 if its launch was not seen */
-	uint32_t stack_weight; /* its launch was chosen for a stack with a chance of 1 in this; or 0
-				*/
-	uint64_t spent_ns;     /* what its window had cost when it, or its launch, began */
+	uint64_t launch_ns; /* of device work; 0 if its launch was not seen */
+	uint64_t spent_ns;  /* what its window had cost when it, or its launch, began */
+	/* Its launch was chosen for a stack with a chance of 1 in this; or 0. */
+	uint32_t stack_weight;
+	bool is_rare; /* a blocking call that not every window probes */
 };
 
 /* The event is valid during the call. */

@@ -9,11 +9,17 @@
 #include "common/log.h"
 
 #define BUSY_TICK_NS (10 * NS_PER_MS)
+#define LIBRARY_WINDOW_TICK_NS (40 * NS_PER_MS) /* a tenth of its ring, at the highest rates */
+#define LONGEST_LINGER_TICK_NS (100 * NS_PER_MS)
 #define LEASE_NS (4 * NS_PER_S)
-/* A ring appears just after the library is mapped, but in a forked child at any time or never. */
-#define FIRST_SEARCH_DELAY_NS NS_PER_MS
+/*
+ * A ring appears just after the library is mapped, but in a forked child at any time or never. It
+ * announces itself, unless the process may not map it executable.
+ */
+#define FIRST_SEARCH_DELAY_NS (NS_PER_MS / 2)
 #define CAPTURE_SEARCH_DELAY_NS (200 * NS_PER_MS)
-#define LAST_SEARCH_DELAY_NS (2 * NS_PER_S)
+#define FORKED_SEARCH_DELAY_NS NS_PER_S
+#define LAST_SEARCH_DELAY_NS (30 * NS_PER_S)
 
 struct tracer *tracer__new(const struct tracer_host *host, struct process *process)
 {
@@ -108,7 +114,7 @@ static void capture_syncs(struct tracer *tracer)
 
 	if (tracer->phase != PHASE_CAPTURE || tracer__mode(tracer) == GPU_MODE_OFF)
 		return;
-	err = syncs__attach(&tracer->syncs);
+	err = syncs__attach(&tracer->syncs, true);
 	if (err && err != -ESRCH)
 		lose(tracer, LOSS_SYNCS_DROPPED, LOSS_UNKNOWN);
 }
@@ -202,6 +208,7 @@ void tracer__capture(struct tracer *tracer, const struct gpu_capture *capture)
 		ledger__settle(&tracer->ledger, now_ns);
 		tracer->ledger.accounted_ns = tracer->start_ns = now_ns;
 		tracer->end_ns = UINT64_MAX;
+		tracer->off_ns = 0;
 		tracer->phase = PHASE_CAPTURE;
 	}
 	tracer->capture = (struct gpu_capture){ capture->device, MAX(capture->stack_every, 1) };
@@ -223,6 +230,7 @@ void tracer__follow_mode(struct tracer *tracer)
 	if (tracer->phase != PHASE_CAPTURE) {
 		tracer__capture(tracer, NULL);
 		window__linger(tracer, is_off);
+		window__skip_time_off(tracer, now_ns);
 	} else if (is_off != (tracer->source == SOURCE_OFF)) {
 		cover(tracer, now_ns);
 		tracer__capture(tracer, &capture);
@@ -263,6 +271,19 @@ bool tracer__add_file(struct tracer *tracer, struct object *object, enum probe_l
 	return is_new;
 }
 
+void tracer__note_fork(struct tracer *tracer)
+{
+	tracer->ledger.was_forked = true;
+	if (tracer->has_injected && tracer->phase != PHASE_CAPTURE)
+		tracer->search_delay_ns = FORKED_SEARCH_DELAY_NS;
+}
+
+void tracer__note_ring(struct tracer *tracer)
+{
+	if (tracer->search_ns != LOOP_NEVER)
+		tracer->search_ns = 0;
+}
+
 void tracer__note_late_probe(struct tracer *tracer)
 {
 	tracer->probed_late = true;
@@ -292,13 +313,14 @@ static void search_for_ring(struct tracer *tracer, uint64_t now_ns)
 	int err = library__open(&options, &tracer->library);
 
 	if (err == -ENOENT) {
-		tracer->search_ns = now_ns + tracer->search_delay_ns;
 		tracer->search_delay_ns =
-			MIN(tracer->search_delay_ns * 3 / 2,
+			MIN(2 * tracer->search_delay_ns,
 			    capturing ? CAPTURE_SEARCH_DELAY_NS : LAST_SEARCH_DELAY_NS);
+		tracer->search_ns = now_ns + tracer->search_delay_ns;
 		return;
 	}
 	tracer->search_ns = LOOP_NEVER;
+	tracer->ledger.uses_gpu = true;
 	if (err) {
 		lose(tracer, LOSS_GPU_UNAVAILABLE, 1);
 	} else if (capturing) {
@@ -378,14 +400,32 @@ void tracer__add_sync(struct tracer *tracer, const struct sync_record *record, s
 		.event.bytes = record->bytes,
 		.stack_weight = record->stack_weight,
 		.spent_ns = record->spent_ns,
+		.is_rare = probe_table[record->function].library == PROBE_RARE_SYNC,
 	};
 	struct resolved hit;
 
 	if (resolver__resolve(tracer->host->parts.resolver, &record->header, bytes, &hit))
 		return;
+	tracer->makes_rare_calls |= call.is_rare;
 	call.event.thread = hit.thread;
 	call.event.stack = hit.stack;
 	ledger__add(&tracer->ledger, &call);
+}
+
+/* The time of the next look at what cannot wake the agent: the library, and calls under way. */
+static uint64_t next_look_ns(const struct tracer *tracer, uint64_t now_ns)
+{
+	uint64_t pause_ns;
+
+	if (tracer->phase == PHASE_WINDOW && !tracer__is_quiet(tracer))
+		pause_ns = MIN(tracer->ledger.plan.window_ns / 2, LIBRARY_WINDOW_TICK_NS);
+	else if (!tracer__is_quiet(tracer))
+		pause_ns = BUSY_TICK_NS;
+	else if (tracer->phase == PHASE_IDLE && tracer->syncs.attached)
+		pause_ns = MIN((now_ns - MIN(tracer->end_ns, now_ns)) / 2, LONGEST_LINGER_TICK_NS);
+	else
+		return LOOP_NEVER;
+	return now_ns + MAX(pause_ns, BUSY_TICK_NS);
 }
 
 uint64_t tracer__tick(struct tracer *tracer, uint64_t now_ns)
@@ -405,15 +445,16 @@ uint64_t tracer__tick(struct tracer *tracer, uint64_t now_ns)
 	if (tracer->phase == PHASE_CAPTURE)
 		steer_capture(tracer, now_ns);
 
-	if (tracer->phase == PHASE_WINDOW || !tracer__is_quiet(tracer) ||
-	    (tracer->phase == PHASE_IDLE && tracer->syncs.attached))
-		next_ns = MIN(next_ns, now_ns + BUSY_TICK_NS);
-	return MIN(next_ns, tracer->search_ns);
+	if (tracer->search_delay_ns <= CAPTURE_SEARCH_DELAY_NS) /* else any turn will do */
+		next_ns = MIN(next_ns, tracer->search_ns);
+	return MIN(next_ns, next_look_ns(tracer, now_ns));
 }
 
 void tracer__flush(struct tracer *tracer, uint64_t now_ns)
 {
 	cover(tracer, now_ns);
+	if (tracer->library)
+		library__trim(tracer->library, now_ns);
 	if (tracer->probed_late)
 		lose(tracer, LOSS_LAUNCHES_UNPROBED, LOSS_UNKNOWN);
 	tracer->probed_late = false;
@@ -442,7 +483,7 @@ static void end_program(struct tracer *tracer, bool gone)
 void tracer__follow_exec(struct tracer *tracer)
 {
 	end_program(tracer, true);
-	tracer->has_driver = tracer->has_injected = false;
+	tracer->has_driver = tracer->has_injected = tracer->ledger.was_forked = false;
 	tracer->search_ns = LOOP_NEVER;
 	capture_with_probes(tracer);
 }

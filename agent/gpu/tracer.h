@@ -33,6 +33,10 @@ void tracer__follow_exec(struct tracer *tracer);
 /* A file that the process has mapped, or only may map. Returns whether it is new. */
 bool tracer__add_file(struct tracer *tracer, struct object *object, enum probe_library library,
 		      bool mapped);
+/* Says that it has its files so far from its parent. */
+void tracer__note_fork(struct tracer *tracer);
+/* Says that the library has announced its ring. */
+void tracer__note_ring(struct tracer *tracer);
 /* Says that a capture's probes came after the process had mapped the driver. */
 void tracer__note_late_probe(struct tracer *tracer);
 bool tracer__has_driver(const struct tracer *tracer);

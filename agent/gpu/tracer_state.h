@@ -26,6 +26,7 @@ struct tracer {
 	struct syncs syncs;
 	struct ledger ledger;
 	bool has_driver, has_injected, probed_late;
+	bool makes_rare_calls; /* so every window probes them */
 
 	struct library *library;
 	uint64_t search_ns, search_delay_ns; /* for its ring; LOOP_NEVER if none is expected */
@@ -36,6 +37,7 @@ struct tracer {
 	uint64_t start_ns, end_ns;   /* of the latest window or capture; UINT64_MAX while it runs */
 	struct launch_target target; /* BPF's, as last written or read */
 
+	uint64_t off_ns; /* since when it is in mode `off`, unaccounted; or 0 */
 	struct governor governor;
 	struct window_usage usage; /* of the latest window, until the governor has it */
 	bool has_usage;
@@ -50,6 +52,8 @@ bool tracer__library_can_trace(const struct tracer *tracer, enum gpu_purpose pur
 Wire__GpuDetail tracer__detail(const struct tracer *tracer);
 
 /* In window.c. */
+/* Keeps windows from standing for time in mode `off`. Returns whether that is the mode. */
+bool window__skip_time_off(struct tracer *tracer, uint64_t now_ns);
 /* Closes the window if it is over. Returns the time of the next turn that it needs. */
 uint64_t window__steer(struct tracer *tracer, uint64_t now_ns);
 /* Hands the ledger the window's real extent. A library's session may outlast the phase. */

@@ -56,10 +56,10 @@ void window__report_usage(struct tracer *tracer)
 	tracer->has_usage = false;
 }
 
-static int attach(struct tracer *tracer)
+static int attach(struct tracer *tracer, const struct window_plan *plan)
 {
 	uint64_t began_ns = cpu_time_ns();
-	int err = syncs__attach(&tracer->syncs);
+	int err = syncs__attach(&tracer->syncs, plan->rare_weight);
 
 	if (err && err != -ESRCH)
 		recorder__lose(tracer->host->parts.recorder, tracer->process->subject,
@@ -73,7 +73,7 @@ static int attach(struct tracer *tracer)
 
 static int start(struct tracer *tracer, const struct window_plan *plan)
 {
-	int err = attach(tracer);
+	int err = attach(tracer, plan);
 
 	tracer->start_ns = clock__monotonic_ns();
 	tracer->end_ns = UINT64_MAX;
@@ -93,27 +93,55 @@ static int start(struct tracer *tracer, const struct window_plan *plan)
 	return 0;
 }
 
+bool window__skip_time_off(struct tracer *tracer, uint64_t now_ns)
+{
+	bool is_off = tracer__mode(tracer) == GPU_MODE_OFF;
+
+	if (is_off && !tracer->off_ns)
+		tracer->off_ns = now_ns;
+	if (tracer->off_ns && tracer__is_quiet(tracer)) {
+		ledger__settle(&tracer->ledger, tracer->off_ns);
+		tracer->ledger.accounted_ns = MAX(tracer->ledger.accounted_ns, now_ns);
+		tracer->off_ns = is_off ? now_ns : 0;
+	}
+	return is_off;
+}
+
+static struct window_plan plan_window(struct tracer *tracer, uint64_t number)
+{
+	struct governor *governor = &tracer->governor;
+	struct window_plan plan = governor__plan(governor, schedule__chance(number));
+
+	if (tracer->source == SOURCE_LIBRARY)
+		governor__favour_library(governor, &plan);
+	if (!tracer->makes_rare_calls)
+		governor__ration_rare_calls(governor, number, &plan);
+	return plan;
+}
+
+/* Placing a probe locks the memory of every process that maps the file, so each one counts. */
 void tracer__open_window(struct tracer *tracer, uint64_t number)
 {
 	uint64_t offset_ns = clock__offset_ns(), first, lag_ns;
 	struct window_plan plan;
 
 	if (tracer->phase != PHASE_IDLE || !tracer->has_driver || tracer->process->exited ||
-	    !tracer__is_quiet(tracer) || tracer__mode(tracer) == GPU_MODE_OFF)
+	    !tracer__is_quiet(tracer))
+		return;
+	if (window__skip_time_off(tracer, clock__monotonic_ns()))
 		return;
 	window__report_usage(tracer);
+	governor__expect(&tracer->governor, ledger__is_bystander(&tracer->ledger));
 	if (!governor__is_due(&tracer->governor, number, overhead__steady_share(tracer->process),
 			      &first))
 		return;
 	lag_ns = tracer->ledger.extent.lag_ns;
 	ledger__settle(&tracer->ledger,
 		       MAX(first * tracer->host->governor.interval_ns, offset_ns) - offset_ns);
-	plan = governor__plan(&tracer->governor, schedule__chance(number));
 	tracer->usage = (struct window_usage){};
 	tracer->source = tracer__library_can_trace(tracer, GPU_PURPOSE_WINDOW) ? SOURCE_LIBRARY
 									       : SOURCE_PROBES;
-	if (tracer->source == SOURCE_LIBRARY)
-		governor__favour_library(&tracer->governor, &plan);
+	plan = plan_window(tracer, number);
 	if (start(tracer, &plan)) {
 		tracer->end_ns = tracer->start_ns;
 		probe_set__detach(&tracer->probes, PROBE_DRIVER);
@@ -193,21 +221,20 @@ void window__linger(struct tracer *tracer, bool at_once)
 
 uint64_t window__steer(struct tracer *tracer, uint64_t now_ns)
 {
-	uint64_t end_ns;
+	uint64_t planned_ns = tracer->start_ns + tracer->ledger.plan.window_ns, end_ns;
 
 	read_target(tracer);
 	end_ns = tracer->target.cut_ns ?: tracer->target.until_ns + tracer->target.lag_ns;
 	if (now_ns < end_ns)
 		return MAX(end_ns, now_ns + SHORTEST_TURN_NS);
-	if (!tracer->ledger.contention.over.tid &&
-	    now_ns >= tracer->start_ns + tracer->ledger.plan.window_ns)
+	if (!tracer->ledger.contention.over.tid && now_ns >= planned_ns)
 		contention__close(&tracer->ledger.contention, read_launcher(tracer));
 	if (tracer->source == SOURCE_LIBRARY) {
 		if (!library__is_idle(tracer->library)) {
 			/* The rest of its window, and the wait for its kernels, need no probes. */
 			if (tracer->syncs.attached)
 				window__linger(tracer, false);
-			return LOOP_NEVER;
+			return now_ns < planned_ns ? planned_ns : LOOP_NEVER;
 		}
 		library__stop(tracer->library);
 	}

@@ -152,8 +152,11 @@ int control__start(const struct control_options *options)
 	};
 	int err = writer__open(&ring, &control.writer);
 
-	if (err || options->mode == GPU_MODE_OFF)
+	if (err)
 		return err;
+	writer__ring_doorbell(control.writer);
+	if (options->mode == GPU_MODE_OFF)
+		return 0;
 	control.header = writer__header(control.writer);
 	control.mode = options->mode;
 	if (options->wait_for_agent) {

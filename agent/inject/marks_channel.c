@@ -4,7 +4,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "agent/inject/system.h"
 #include "common/macros.h"
@@ -23,10 +22,28 @@ static uint32_t package;       /* its status at the fork */
 static int saved_errno;
 static __thread uint32_t own_tid;
 
+static void call_agent(void)
+{
+	uint64_t now_ns = system__now_ns();
+	uint32_t *status;
+
+	if (!channel.writer ||
+	    (channel.rang_ns && now_ns < channel.rang_ns + MARKS_ATTENTION_NS / 2))
+		return;
+	channel.rang_ns = now_ns;
+	status = &writer__header(channel.writer)->status[MARKS_STATUS_DOORBELL];
+	ADD(*status, 1);
+	if (!writer__ring_doorbell(channel.writer))
+		STORE(*status, 0);
+}
+
+/* The agent must look a thread up while it lives. */
 uint32_t channel__tid(void)
 {
-	if (!own_tid)
+	if (!own_tid) {
 		own_tid = (uint32_t)syscall(SYS_gettid);
+		call_agent();
+	}
 	return own_tid;
 }
 
@@ -46,8 +63,6 @@ static void after_fork_in_child(void)
 {
 	if (channel.opened_ns) {
 		own_tid = 0;
-		if (channel.doorbell)
-			munmap(channel.doorbell, RING_HEADER_BYTES);
 		writer__abandon(channel.writer);
 		for (unsigned int i = 0; i < channel.metadata_count; i++) {
 			free(channel.metadata[i].key);
@@ -84,7 +99,7 @@ static void open_ring(void)
 			strerror(-err));
 		return;
 	}
-	channel.doorbell = writer__map_executable(channel.writer);
+	call_agent();
 	if (agent_stayed_away || !secure_getenv("LOCKSTEP_RUN"))
 		return;
 	wake = &writer__header(channel.writer)->wake;
@@ -94,6 +109,10 @@ static void open_ring(void)
 
 static bool put(struct mark *mark, bool vital)
 {
+	const struct ring_header *header = writer__header(channel.writer);
+
+	if (LOAD(header->head) - LOAD(header->tail) >= DATA_BYTES / 4)
+		call_agent();
 	mark->record.size = sizeof(*mark) + roundup(mark->piece_bytes, RING_ALIGNMENT);
 	return (vital ? writer__put_vital : writer__put)(channel.writer, &mark->record);
 }
@@ -309,6 +328,7 @@ void channel__send_run(struct channel *c, uint64_t now_ns)
 
 	if (c->writer && !channel__send_text(c, &mark, c->run.key, ""))
 		fall_behind();
+	call_agent();
 }
 
 void channel__send_metadata(struct channel *c, const struct metadata_entry *entry)

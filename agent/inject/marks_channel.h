@@ -44,7 +44,7 @@ struct channel {
 	struct metadata_entry metadata[MARKS_MAX_METADATA];
 
 	/* These belong to marks_channel.c. */
-	void *doorbell;
+	uint64_t rang_ns;  /* the doorbell */
 	uint64_t stale_ns; /* since when the agent's picture is wrong, or 0 */
 	uint64_t stale_tail, unsent;
 	uint32_t wake;

@@ -1,8 +1,8 @@
 /*
  * marks_ring.h - the ring (ring.h) of steps, actions and a process's own captures.
  *
- * The library makes it at the first call, and maps its first page executable. That mapping is never
- * run: the kernel reports it to the agent, which so finds the ring at once and without polling.
+ * The library makes it at the first call. It rings the doorbell then, at a thread's first mark, at
+ * a start or a stop, and when the ring is a quarter full; in between, the agent need not hurry.
  * Records are written under one lock, so they are in the order of their times.
  */
 #ifndef LOCKSTEP_INJECT_MARKS_RING_H
@@ -20,6 +20,8 @@
 #define MARKS_MAX_TEXT_BYTES 16000 /* both strings of a record, without their NULs */
 #define MARKS_MAX_RUN_BYTES 72
 #define MARKS_NO_STEP UINT32_MAX
+/* The agent reads often for this long after the doorbell, which is silent for half as long. */
+#define MARKS_ATTENTION_NS 1000000000ULL
 
 /* Beside LOCKSTEP_WITH_STACK. The Python package serves these. */
 enum marks_option {
@@ -43,9 +45,10 @@ enum marks_control {
 };
 
 enum marks_status {
-	MARKS_STATUS_PACKAGE, /* enum marks_package */
-	MARKS_STATUS_SENDING, /* runs of torch.profiler whose operators are still to come */
-	MARKS_STATUS_UNSENT,  /* steps and actions in sums that the ring has not had room for */
+	MARKS_STATUS_PACKAGE,  /* enum marks_package */
+	MARKS_STATUS_SENDING,  /* runs of torch.profiler whose operators are still to come */
+	MARKS_STATUS_UNSENT,   /* steps and actions in sums that the ring has not had room for */
+	MARKS_STATUS_DOORBELL, /* changes when it rings; 0 if it does not work */
 };
 
 enum marks_package {

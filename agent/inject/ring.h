@@ -13,6 +13,9 @@
  * that has a size and no kind. It skips kinds that it does not know, and records may grow at the
  * end.
  *
+ * The doorbell is an executable mapping of the first page. It is never run: the kernel reports it
+ * to the agent, which so wakes up and finds the ring without polling.
+ *
  * Times are CLOCK_MONOTONIC nanoseconds. Process and thread ids are the workload's own view.
  */
 #ifndef LOCKSTEP_INJECT_RING_H
@@ -20,7 +23,8 @@
 
 #include <stdint.h>
 
-#define RING_NAME_PREFIX "lockstep-"     /* the link reads "/memfd:lockstep-gpu (deleted)" */
+#define RING_NAME_PREFIX "lockstep-" /* the link reads "/memfd:lockstep-gpu (deleted)" */
+#define RING_PATH_PREFIX "/memfd:" RING_NAME_PREFIX
 #define RING_MAGIC 0x474e495250545334ULL /* stored last: a ring without it is not ready yet */
 #define RING_VERSION 1
 #define RING_HEADER_BYTES 4096

@@ -19,6 +19,7 @@
 struct writer {
 	struct ring_header *header;
 	char *names, *data;
+	void *doorbell; /* no child inherits it */
 	uint32_t names_bytes, data_bytes;
 	size_t total_bytes;
 	int fd;
@@ -117,12 +118,19 @@ struct ring_header *writer__header(const struct writer *writer)
 	return writer->header;
 }
 
-void *writer__map_executable(const struct writer *writer)
+bool writer__ring_doorbell(struct writer *writer)
 {
-	void *page =
-		mmap(NULL, RING_HEADER_BYTES, PROT_READ | PROT_EXEC, MAP_PRIVATE, writer->fd, 0);
+	const int protection = PROT_READ | PROT_EXEC;
 
-	return page == MAP_FAILED ? NULL : page;
+	if (!writer->doorbell)
+		writer->doorbell =
+			mmap(NULL, RING_HEADER_BYTES, protection, MAP_PRIVATE, writer->fd, 0);
+	else if (writer->doorbell != MAP_FAILED &&
+		 mprotect(writer->doorbell, RING_HEADER_BYTES, protection))
+		return false;
+	/* Some kernels show a mapping only as the thread begins its next change, which this is. */
+	return writer->doorbell != MAP_FAILED &&
+	       !madvise(writer->doorbell, RING_HEADER_BYTES, MADV_DONTFORK);
 }
 
 void writer__count(struct writer *writer, unsigned int counter, uint64_t amount)

@@ -25,8 +25,8 @@ int writer__open(const struct writer_options *options, struct writer **out);
 void writer__abandon(struct writer *writer);
 
 struct ring_header *writer__header(const struct writer *writer);
-/* Maps the header again, executable, which the agent notices at once. NULL if that is refused. */
-void *writer__map_executable(const struct writer *writer);
+/* Wakes the agent. The exception: two system calls, one thread at a time. False if refused. */
+bool writer__ring_doorbell(struct writer *writer);
 void writer__count(struct writer *writer, unsigned int counter, uint64_t amount);
 
 /* Copies a record whose size and kind are set. If the ring is full, counts it and returns false. */

@@ -16,7 +16,9 @@ struct marker {
 
 	/* These belong to marks.c. */
 	uint64_t search_ns, search_gap_ns;
-	bool announced; /* it has made a ring that no agent reads */
+	uint64_t attention_ns; /* until when it is read often */
+	uint32_t doorbell;     /* its status as last read */
+	bool announced;        /* it has made a ring that no agent reads */
 	struct marker *prev, *next;
 };
 

@@ -11,7 +11,8 @@
 #define TURN_NS (50 * NS_PER_MS)
 /* For processes that may not map the ring executable, and so cannot announce it. */
 #define FIRST_SEARCH_GAP_NS (100 * NS_PER_MS)
-#define LAST_SEARCH_GAP_NS (5 * NS_PER_S)
+#define LAST_SEARCH_GAP_NS (30 * NS_PER_S)
+#define BUSY_SEARCH_GAP_NS (5 * NS_PER_S) /* while another agent has it */
 /* Device work and sampled waits are tagged this late at most. */
 #define MEMORY_NS (15 * NS_PER_S)
 /* These threads of PyTorch run the backward pass while the thread that called for it waits. */
@@ -37,7 +38,8 @@ static void search(struct marks *marks, struct marker *m, uint64_t now_ns)
 				    &m->ring);
 
 	m->search_ns = now_ns + m->search_gap_ns;
-	m->search_gap_ns = MIN(2 * m->search_gap_ns, LAST_SEARCH_GAP_NS);
+	m->search_gap_ns =
+		MIN(2 * m->search_gap_ns, err == -EBUSY ? BUSY_SEARCH_GAP_NS : LAST_SEARCH_GAP_NS);
 	if (err && err != -ENOENT && err != -EBUSY) {
 		log_warn_limited(
 			"cannot read the steps and actions of process %u: %s", process->pid,
@@ -49,8 +51,9 @@ static void search(struct marks *marks, struct marker *m, uint64_t now_ns)
 		m->announced = false;
 	if (err)
 		return;
-	m->feed.names =
-		(struct workload_names){ marks->parts->pool, process, m->ring, NULL, NULL, 0 };
+	m->feed.names = (struct workload_names){ .pool = marks->parts->pool,
+						 .process = process,
+						 .ring = m->ring };
 	marker__brief(m, now_ns);
 	ring_reader__wake(m->ring);
 }
@@ -72,6 +75,17 @@ static void deliver(struct marks *marks, struct marker *m, bool writer_gone)
 	pass_on_count(marks, m, RING_LOST_NAMES, LOSS_ACTION_NAMES_DROPPED);
 }
 
+/* Otherwise the loop's own turns will do. They are as frequent while a capture is open. */
+static bool needs_attention(struct marker *m, uint64_t now_ns)
+{
+	uint32_t doorbell = ring_reader__status(m->ring, MARKS_STATUS_DOORBELL);
+
+	if (!doorbell || doorbell != m->doorbell)
+		m->attention_ns = now_ns + MARKS_ATTENTION_NS;
+	m->doorbell = doorbell;
+	return now_ns < m->attention_ns;
+}
+
 static uint64_t tick(void *context, uint64_t now_ns)
 {
 	struct marks *marks = context;
@@ -85,7 +99,10 @@ static uint64_t tick(void *context, uint64_t now_ns)
 			marker__brief(m, now_ns);
 			deliver(marks, m, false);
 		}
-		next_ns = MIN(next_ns, m->ring ? now_ns + TURN_NS : m->search_ns);
+		if (m->ring && needs_attention(m, now_ns))
+			next_ns = MIN(next_ns, now_ns + TURN_NS);
+		else if (!m->ring && m->search_gap_ns < NS_PER_S)
+			next_ns = MIN(next_ns, m->search_ns);
 	}
 	return next_ns;
 }
@@ -96,8 +113,8 @@ static void flush(void *context, uint64_t now_ns)
 
 	for (struct marker *m = marks->markers; m; m = m->next) {
 		actions__trim(&m->feed.actions, now_ns - MIN(now_ns, MEMORY_NS));
-		if (!m->process->exited)
-			workload_names__forget_threads(&m->feed.names);
+		if (m->ring)
+			workload_names__refresh(&m->feed.names, now_ns);
 	}
 }
 
@@ -147,7 +164,7 @@ static void on_mapping(void *marks, struct process *process, const struct mappin
 
 static void on_memory(void *marks, struct process *process, const struct mapping *mapping)
 {
-	bool is_ring = !strcmp(mapping->path, "/memfd:" RING_NAME_PREFIX MARKS_TOPIC);
+	bool is_ring = !strcmp(mapping->path, RING_PATH_PREFIX MARKS_TOPIC);
 	struct marker *m = is_ring ? follow(marks, process) : NULL;
 
 	if (!m || m->ring)
@@ -251,10 +268,11 @@ int marks__new(const struct pipeline_parts *parts, struct control *control, stru
 		return -ENOMEM;
 	*marks = (struct marks){ .parts = parts, .control = control };
 	*out = marks;
-	processes__observe_memory(parts->processes, on_memory, marks);
 	recorder__tag_actions(parts->recorder, find_action, marks);
-	return loop__add(parts->loop, &module) ?: processes__observe(parts->processes, &observer)
-						       ?: control__add_source(control, &source);
+	if (loop__add(parts->loop, &module) || processes__observe(parts->processes, &observer) ||
+	    processes__observe_memory(parts->processes, on_memory, marks))
+		return -ENOMEM;
+	return control__add_source(control, &source);
 }
 
 void marks__free(struct marks *marks)

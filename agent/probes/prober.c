@@ -35,6 +35,7 @@ struct multi_link_attributes {
 
 struct probe_link {
 	int multi_fd;
+	uint32_t pid;
 	pthread_t remover;
 	size_t count;
 	struct bpf_link *perf_links[];
@@ -151,6 +152,7 @@ int prober__attach(struct prober *prober, int file_fd, const struct probe_point 
 	if (!link)
 		return -ENOMEM;
 	link->multi_fd = -1;
+	link->pid = pid;
 	for (size_t i = 0; i < count; i++) {
 		union probe_cookie cookie = points[i].cookie;
 
@@ -185,12 +187,12 @@ static void *remove_links(void *argument)
 	return NULL;
 }
 
-void prober__detach_soon(struct prober *prober, struct probe_link *link)
+void prober__detach(struct prober *prober, struct probe_link *link)
 {
 	if (!link)
 		return;
 	prober__is_busy(prober);
-	if (!vector__push(&prober->removing, link)) {
+	if ((link->count || link->multi_fd >= 0) && !vector__push(&prober->removing, link)) {
 		if (!pthread_create(&link->remover, NULL, remove_links, link))
 			return;
 		prober->removing.count--;
@@ -199,14 +201,24 @@ void prober__detach_soon(struct prober *prober, struct probe_link *link)
 	free(link);
 }
 
-void prober__detach(struct prober *prober, struct probe_link *link)
+/* Forgets the links that are gone, and waits for those of one process. */
+static void reap(struct prober *prober, int64_t awaited_pid)
 {
-	if (link && !link->count) {
-		remove_links(link);
-		free(link);
-	} else {
-		prober__detach_soon(prober, link);
+	size_t kept = 0;
+
+	vector__each(link, &prober->removing) {
+		if (((*link)->pid == awaited_pid ? pthread_join
+						 : pthread_tryjoin_np)((*link)->remover, NULL))
+			prober->removing.items[kept++] = *link;
+		else
+			free(*link);
 	}
+	prober->removing.count = kept;
+}
+
+void prober__await_removal(struct prober *prober, uint32_t pid)
+{
+	reap(prober, pid);
 }
 
 size_t prober__max_points(const struct prober *prober)
@@ -216,16 +228,8 @@ size_t prober__max_points(const struct prober *prober)
 
 bool prober__is_busy(struct prober *prober)
 {
-	size_t kept = 0;
-
-	vector__each(link, &prober->removing) {
-		if (pthread_tryjoin_np((*link)->remover, NULL))
-			prober->removing.items[kept++] = *link;
-		else
-			free(*link);
-	}
-	prober->removing.count = kept;
-	return kept && !prober->multi;
+	reap(prober, -1);
+	return prober->removing.count && !prober->multi;
 }
 
 /* The attribute starts it with a nop. */
@@ -295,7 +299,7 @@ static uint32_t measure_trap(struct prober *prober, void (*function)(void), uint
 		return 0;
 	if (!prober__attach(prober, fd, &point, 1, getpid(), &link)) {
 		trap_ns = time_trial_calls(function);
-		prober__detach_soon(prober, link);
+		prober__detach(prober, link);
 	}
 	close(fd);
 	return trap_ns;

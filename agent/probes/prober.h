@@ -38,13 +38,13 @@ void prober__free(struct prober *prober); /* accepts NULL; detach every link fir
  */
 int prober__attach(struct prober *prober, int file_fd, const struct probe_point *points,
 		   size_t count, uint32_t pid, struct probe_link **out);
-/* Accepts NULL. Removing a perf uprobe takes about 100 ms, so another thread does that. */
-void prober__detach(struct prober *prober, struct probe_link *link);
 /*
- * Leaves any kind of link to another thread. Its probes go at once, but the kernel then waits for a
- * grace period, which on a busy node would hold up other processes' windows for 100 ms.
+ * Accepts NULL. Another thread removes the probes: a perf uprobe takes about 100 ms, and after a
+ * link the kernel waits for a grace period, which on a busy node is as long.
  */
-void prober__detach_soon(struct prober *prober, struct probe_link *link);
+void prober__detach(struct prober *prober, struct probe_link *link);
+/* Waits until the process's detached probes are gone, so that no trap runs the program twice. */
+void prober__await_removal(struct prober *prober, uint32_t pid);
 /* How many points of a file are worth probing for a short time. */
 size_t prober__max_points(const struct prober *prober);
 /* Whether probes are still being removed. Attaching would wait for them. */

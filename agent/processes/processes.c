@@ -14,12 +14,16 @@
 #define MIN_RELOAD_PAUSE_NS (100 * NS_PER_MS)
 #define MAX_RELOAD_PAUSE_NS (60 * NS_PER_S)
 
+struct memory_observer {
+	mapping_handler handle;
+	void *context;
+};
+
 struct processes {
 	struct processes_options options;
 	struct entry *entries;
 	VECTOR(struct process_observer) observers;
-	mapping_handler on_memory;
-	void *memory_context;
+	VECTOR(struct memory_observer) memory_observers;
 	uint64_t next_reap_ns;
 	uint64_t scanned_ns; /* when the last scan began */
 };
@@ -51,13 +55,14 @@ static void announce_mapping(void *context, const struct mapping *mapping)
 {
 	const struct mapping_target *target = context;
 
-	if (mapping && mapping->kind == MAPPING_GENERATED && target->processes->on_memory)
-		target->processes->on_memory(target->processes->memory_context,
-					     &target->entry->process, mapping);
-	if (!mapping || !mapping->object)
+	if (!mapping)
 		return;
+	vector__each(observer, &target->processes->memory_observers) {
+		if (mapping->kind == MAPPING_GENERATED)
+			observer->handle(observer->context, &target->entry->process, mapping);
+	}
 	vector__each(observer, &target->processes->observers) {
-		if (observer->on_mapping)
+		if (mapping->object && observer->on_mapping)
 			observer->on_mapping(observer->context, &target->entry->process, mapping);
 	}
 }
@@ -317,13 +322,14 @@ void processes__free(struct processes *processes)
 		return;
 	HASH_RELEASE_ALL(processes->entries, entry__free);
 	vector__free(&processes->observers);
+	vector__free(&processes->memory_observers);
 	free(processes);
 }
 
-void processes__observe_memory(struct processes *processes, mapping_handler handler, void *context)
+int processes__observe_memory(struct processes *processes, mapping_handler handler, void *context)
 {
-	processes->on_memory = handler;
-	processes->memory_context = context;
+	return vector__push(&processes->memory_observers,
+			    (struct memory_observer){ handler, context });
 }
 
 int processes__observe(struct processes *processes, const struct process_observer *observer)

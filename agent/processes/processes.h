@@ -81,9 +81,8 @@ struct processes *processes__new(const struct processes_options *options);
 void processes__free(struct processes *processes); /* accepts NULL; calls no observer */
 /* Copies the observer. Call it before the first scan. Returns 0 or -ENOMEM. */
 int processes__observe(struct processes *processes, const struct process_observer *observer);
-/* Like on_mapping, for the executable mappings with no ELF file behind them. There is one handler.
- */
-void processes__observe_memory(struct processes *processes, mapping_handler handler, void *context);
+/* Like on_mapping, for the executable mappings with no ELF file behind them. */
+int processes__observe_memory(struct processes *processes, mapping_handler handler, void *context);
 
 /* Adds the processes in scope that the table lacks, and marks those that have left as exited. */
 int processes__scan(struct processes *processes);

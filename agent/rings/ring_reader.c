@@ -135,8 +135,7 @@ static int open_ring(int directory, const char *name, uint32_t own_pid, struct r
 int ring_reader__find(uint32_t pid, uint32_t own_pid, const char *topic, struct ring_reader **out)
 {
 	char path[32], wanted[96], target[96];
-	int length =
-		snprintf(wanted, sizeof(wanted), "/memfd:" RING_NAME_PREFIX "%s (deleted)", topic);
+	int length = snprintf(wanted, sizeof(wanted), RING_PATH_PREFIX "%s (deleted)", topic);
 	int err = -ENOENT;
 	DIR *directory;
 

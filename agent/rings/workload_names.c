@@ -1,15 +1,17 @@
 #include "agent/rings/workload_names.h"
 
-#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/processes/procfs.h"
 #include "agent/stacks/demangle.h"
+#include "common/clock.h"
 #include "common/hash.h"
 
 #define MAX_TEXT_BYTES (8 << 20)
 #define MAX_THREADS 256
+#define THREAD_CACHE_NS NS_PER_S
 
 struct cached_name {
 	uint32_t key;
@@ -61,70 +63,30 @@ const char *workload_names__text(struct workload_names *names, uint32_t offset)
 	return text;
 }
 
-static FILE *open_task_file(uint32_t pid, uint32_t tid, const char *name)
+static uint32_t find_tid(struct workload_names *names, uint32_t own_tid)
 {
-	char path[64];
-
-	snprintf(path, sizeof(path), "/proc/%u/task/%u/%s", pid, tid, name);
-	return fopen(path, "re");
-}
-
-/* The last id on the NSpid line is the one in the thread's own namespace. */
-static uint32_t read_own_tid(uint32_t pid, uint32_t tid)
-{
-	FILE *status = open_task_file(pid, tid, "status");
-	uint32_t own_tid = 0;
-	char line[512];
-
-	if (!status)
-		return 0;
-	while (!own_tid && fgets(line, sizeof(line), status)) {
-		if (!strncmp(line, "NSpid:\t", strlen("NSpid:\t")))
-			own_tid = strtoul(strrchr(line, '\t'), NULL, 10);
-	}
-	fclose(status);
-	return own_tid;
-}
-
-static uint32_t find_tid(const struct process *process, uint32_t own_tid)
-{
-	const struct dirent *entry;
-	uint32_t found = 0;
-	char path[32];
-	DIR *tasks;
+	const struct process *process = names->process;
 
 	if (!own_tid || process->namespace_pid == process->pid)
 		return own_tid;
 	if (own_tid == process->namespace_pid)
 		return process->pid;
-	snprintf(path, sizeof(path), "/proc/%u/task", process->pid);
-	tasks = opendir(path);
-	if (!tasks)
-		return 0;
-	while (!found && (entry = readdir(tasks))) {
-		uint32_t tid = strtoul(entry->d_name, NULL, 10);
-
-		if (tid && read_own_tid(process->pid, tid) == own_tid)
-			found = tid;
-	}
-	closedir(tasks);
-	return found;
+	return thread_ids__find(&names->ids, process->pid, own_tid);
 }
 
 static const struct thread *describe_thread(const struct workload_names *names, uint32_t tid)
 {
 	const struct subject *subject = names->process->subject;
-	FILE *file = tid ? open_task_file(subject->pid, tid, "comm") : NULL;
-	char comm[COMM_BYTES + 1];
+	const struct thread *thread;
+	char path[32], *comm = NULL;
 	size_t length = 0;
 
-	if (file) {
-		length = fread(comm, 1, COMM_BYTES, file);
-		fclose(file);
-	}
-	if (length)
+	snprintf(path, sizeof(path), "task/%u/comm", tid);
+	if (tid && !procfs__read(subject->pid, path, COMM_BYTES, &comm, &length) && length)
 		comm[length - 1] = '\0'; /* the newline */
-	return pool__thread(names->pool, subject, tid, length ? comm : subject->name);
+	thread = pool__thread(names->pool, subject, tid, length ? comm : subject->name);
+	free(comm);
+	return thread;
 }
 
 const struct thread *workload_names__thread(struct workload_names *names, uint32_t own_tid)
@@ -137,7 +99,7 @@ const struct thread *workload_names__thread(struct workload_names *names, uint32
 		return entry->value;
 	if (HASH_COUNT(names->threads) >= MAX_THREADS)
 		return describe_thread(names, 0);
-	thread = describe_thread(names, find_tid(names->process, own_tid));
+	thread = describe_thread(names, find_tid(names, own_tid));
 	if (thread)
 		remember(&names->threads, own_tid, thread);
 	return thread;
@@ -146,10 +108,20 @@ const struct thread *workload_names__thread(struct workload_names *names, uint32
 void workload_names__forget_threads(struct workload_names *names)
 {
 	HASH_RELEASE_ALL(names->threads, release_entry);
+	names->ids.listed = 0;
+}
+
+void workload_names__refresh(struct workload_names *names, uint64_t now_ns)
+{
+	if (names->process->exited || now_ns < names->threads_cached_ns + THREAD_CACHE_NS)
+		return;
+	workload_names__forget_threads(names);
+	names->threads_cached_ns = now_ns;
 }
 
 void workload_names__release(struct workload_names *names)
 {
 	HASH_RELEASE_ALL(names->texts, release_entry);
 	workload_names__forget_threads(names);
+	vector__free(&names->ids.pairs);
 }

@@ -96,7 +96,7 @@ static void add_point(struct probe_file *file, size_t row)
 		return;
 	site = probe_site__choose(code, size);
 	/* A return probe finds the return address at the top of the stack. */
-	if (file->library == PROBE_SYNC && site.stack_bytes)
+	if (probe_library__blocks(file->library) && site.stack_bytes)
 		site = (struct probe_site){};
 	if (object__address_to_offset(file->object, symbol.address + site.offset, &point.offset))
 		return;
@@ -108,7 +108,7 @@ static void add_point(struct probe_file *file, size_t row)
 	point.cookie.shape = probe_table[row].shape;
 	point.cookie.stack_bytes = site.stack_bytes;
 	point.cookie.stepped = !site.emulated;
-	point.cookie.forwards = file->library != PROBE_SYNC &&
+	point.cookie.forwards = !probe_library__blocks(file->library) &&
 				jumps_to_entry_point(file, code, size, symbol.address);
 	describe_text(&point.cookie, file->object, symbol.address + site.offset);
 	file->points[file->count++] = point;

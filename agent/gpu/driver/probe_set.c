@@ -11,7 +11,7 @@
 bool probe_set__add(struct probe_set *set, struct object *object, enum probe_library library)
 {
 	vector__each(entry, &set->entries) {
-		if (entry->object == object)
+		if (entry->object == object && entry->library == library)
 			return false;
 	}
 	if (set->entries.count >= MAX_FILES ||
@@ -24,6 +24,13 @@ bool probe_set__add(struct probe_set *set, struct object *object, enum probe_lib
 	return true;
 }
 
+static const char *purpose_of(enum probe_library library)
+{
+	if (library == PROBE_RARE_SYNC)
+		return "for rare calls of";
+	return library == PROBE_SYNC ? "for blocking calls of" : "in";
+}
+
 static int attach(const struct probe_set *set, struct probe_set_entry *entry)
 {
 	int err;
@@ -32,7 +39,7 @@ static int attach(const struct probe_set *set, struct probe_set_entry *entry)
 		entry->file = probe_file__new(entry->object, entry->library);
 		if (!entry->file)
 			return -ENOMEM;
-		if (!entry->file->count && entry->library != PROBE_SYNC)
+		if (!entry->file->count && !probe_library__blocks(entry->library))
 			log_warn_limited("gpu: %s exports none of the functions to probe; is it "
 					 "CUDA's stub library and not the driver's?",
 					 object__name(entry->object));
@@ -44,7 +51,7 @@ static int attach(const struct probe_set *set, struct probe_set_entry *entry)
 			     &entry->link);
 	if (!err && set->pid != PROBE_EVERY_PROCESS)
 		log_debug("gpu: probing %s %s process %u", object__name(entry->object),
-			  entry->library == PROBE_SYNC ? "for blocking calls of" : "in", set->pid);
+			  purpose_of(entry->library), set->pid);
 	if (err && err != -ESRCH)
 		log_warn_limited("gpu: cannot probe %s: %s; launch probes need root and a kernel "
 				 "with CONFIG_UPROBE_EVENTS",
@@ -68,7 +75,7 @@ void probe_set__detach(struct probe_set *set, enum probe_library library)
 	vector__each(entry, &set->entries) {
 		if (entry->library != library)
 			continue;
-		prober__detach_soon(set->prober, entry->link);
+		prober__detach(set->prober, entry->link);
 		entry->link = NULL;
 	}
 }

@@ -13,9 +13,9 @@ static const char *const file_prefixes[] = {
 };
 
 #define TWINS(name, suffix, shape)                                                                 \
-	{ name, PROBE_SYNC, shape },                                                               \
+	{ name, PROBE_RARE_SYNC, shape },                                                          \
 	{                                                                                          \
-		name suffix, PROBE_SYNC, shape                                                     \
+		name suffix, PROBE_RARE_SYNC, shape                                                \
 	}
 
 /* The busiest come first: perf uprobes are removed one by one, in this order. */
@@ -39,11 +39,13 @@ const struct probe_row probe_table[] = {
 	{ "cuMemcpyDtoH_v2", PROBE_SYNC, SHAPE_COPY },
 	{ "cuMemcpyHtoD_v2", PROBE_SYNC, SHAPE_COPY },
 	/* Perf uprobes stop here, after PROBE_MAX_PERF_POINTS. */
-	{ "cuStreamSynchronize_ptsz", PROBE_SYNC, SHAPE_SYNC },
-	{ "cuMemcpyDtoHAsync_v2_ptsz", PROBE_SYNC, SHAPE_COPY },
-	{ "cuMemcpyHtoDAsync_v2_ptsz", PROBE_SYNC, SHAPE_COPY },
-	{ "cuMemcpyDtoH_v2_ptds", PROBE_SYNC, SHAPE_COPY },
-	{ "cuMemcpyHtoD_v2_ptds", PROBE_SYNC, SHAPE_COPY },
+	{ "cuMemcpyAsync", PROBE_SYNC, SHAPE_COPY },
+	{ "cuMemcpyDtoDAsync_v2", PROBE_SYNC, SHAPE_COPY },
+	{ "cuStreamSynchronize_ptsz", PROBE_RARE_SYNC, SHAPE_SYNC },
+	{ "cuMemcpyDtoHAsync_v2_ptsz", PROBE_RARE_SYNC, SHAPE_COPY },
+	{ "cuMemcpyHtoDAsync_v2_ptsz", PROBE_RARE_SYNC, SHAPE_COPY },
+	{ "cuMemcpyDtoH_v2_ptds", PROBE_RARE_SYNC, SHAPE_COPY },
+	{ "cuMemcpyHtoD_v2_ptds", PROBE_RARE_SYNC, SHAPE_COPY },
 	TWINS("cuMemcpy", "_ptds", SHAPE_COPY),
 	TWINS("cuMemcpyDtoD_v2", "_ptds", SHAPE_COPY),
 	TWINS("cuMemcpyPeer", "_ptds", SHAPE_SYNC),
@@ -51,8 +53,8 @@ const struct probe_row probe_table[] = {
 	TWINS("cuMemcpy2DUnaligned_v2", "_ptds", SHAPE_SYNC),
 	TWINS("cuMemcpy3D_v2", "_ptds", SHAPE_SYNC),
 	TWINS("cuMemcpy3DPeer", "_ptds", SHAPE_SYNC),
-	TWINS("cuMemcpyAsync", "_ptsz", SHAPE_COPY),
-	TWINS("cuMemcpyDtoDAsync_v2", "_ptsz", SHAPE_COPY),
+	{ "cuMemcpyAsync_ptsz", PROBE_RARE_SYNC, SHAPE_COPY },
+	{ "cuMemcpyDtoDAsync_v2_ptsz", PROBE_RARE_SYNC, SHAPE_COPY },
 	TWINS("cuMemcpyPeerAsync", "_ptsz", SHAPE_SYNC),
 	TWINS("cuMemcpy2DAsync_v2", "_ptsz", SHAPE_SYNC),
 	TWINS("cuMemcpy3DAsync_v2", "_ptsz", SHAPE_SYNC),
@@ -71,4 +73,9 @@ enum probe_library probe_table__library(const char *file_name)
 			return i;
 	}
 	return PROBE_NO_LIBRARY;
+}
+
+bool probe_library__blocks(enum probe_library library)
+{
+	return library == PROBE_SYNC || library == PROBE_RARE_SYNC;
 }

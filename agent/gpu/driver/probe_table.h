@@ -2,6 +2,7 @@
 #ifndef LOCKSTEP_PROBE_TABLE_H
 #define LOCKSTEP_PROBE_TABLE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "bpf/launch_records.h"
@@ -10,7 +11,9 @@ enum probe_library {
 	PROBE_DRIVER,
 	PROBE_INJECTED,
 	PROBE_NO_LIBRARY,
-	PROBE_SYNC, /* the driver again: its calls that may block */
+	/* The driver again: its calls that may block, those that most jobs make and the rest. */
+	PROBE_SYNC,
+	PROBE_RARE_SYNC,
 };
 
 struct probe_row {
@@ -24,5 +27,6 @@ extern const size_t probe_table_rows;
 
 /* Which library a file is, by its base name. */
 enum probe_library probe_table__library(const char *file_name);
+bool probe_library__blocks(enum probe_library library);
 
 #endif

@@ -12,18 +12,34 @@ struct syncs syncs__make(const struct sync_host *host, uint32_t pid)
 			       .returns = { .prober = host->returns, .pid = pid } };
 }
 
+static void add(struct syncs *syncs, struct object *driver, enum probe_library calls)
+{
+	if (probe_set__add(&syncs->returns, driver, calls))
+		probe_set__add(&syncs->entries, driver, calls);
+}
+
 void syncs__add_driver(struct syncs *syncs, struct object *driver)
 {
-	if (syncs->host->entries && probe_set__add(&syncs->returns, driver, PROBE_SYNC))
-		probe_set__add(&syncs->entries, driver, PROBE_SYNC);
+	if (!syncs->host->entries)
+		return;
+	add(syncs, driver, PROBE_SYNC);
+	if (prober__max_points(syncs->host->entries) > PROBE_MAX_PERF_POINTS)
+		add(syncs, driver, PROBE_RARE_SYNC);
 }
 
 /* Returns first, so that every call whose entry is seen has its return seen too. */
-int syncs__attach(struct syncs *syncs)
+static int attach(struct syncs *syncs, enum probe_library calls)
 {
+	return probe_set__attach(&syncs->returns, calls)
+		       ?: probe_set__attach(&syncs->entries, calls);
+}
+
+int syncs__attach(struct syncs *syncs, bool with_rare)
+{
+	int err = with_rare ? attach(syncs, PROBE_RARE_SYNC) : 0;
+
 	syncs->attached = syncs->returns.entries.count;
-	return probe_set__attach(&syncs->returns, PROBE_SYNC)
-		       ?: probe_set__attach(&syncs->entries, PROBE_SYNC);
+	return err ?: attach(syncs, PROBE_SYNC);
 }
 
 /* Those that it visits are forgotten. */
@@ -59,8 +75,10 @@ uint64_t syncs__detach(struct syncs *syncs, sync_visitor visit, void *context)
 {
 	uint64_t unfinished;
 
-	probe_set__detach(&syncs->entries, PROBE_SYNC);
-	probe_set__detach(&syncs->returns, PROBE_SYNC);
+	for (enum probe_library calls = PROBE_SYNC; calls <= PROBE_RARE_SYNC; calls++) {
+		probe_set__detach(&syncs->entries, calls);
+		probe_set__detach(&syncs->returns, calls);
+	}
 	unfinished = count_open_calls(syncs, visit, context);
 	syncs->attached = false;
 	return unfinished;

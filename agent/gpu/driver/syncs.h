@@ -25,7 +25,7 @@ typedef void (*sync_visitor)(void *context, struct sync_record *call);
 struct syncs syncs__make(const struct sync_host *host, uint32_t pid);
 void syncs__add_driver(struct syncs *syncs, struct object *driver);
 /* Probes the drivers that are not probed yet. Returns 0, or logs and gives -errno. */
-int syncs__attach(struct syncs *syncs);
+int syncs__attach(struct syncs *syncs, bool with_rare);
 bool syncs__have_open_calls(const struct syncs *syncs);
 /* Visits the calls that are under way, and returns how many. They return unharmed, and unseen. */
 uint64_t syncs__detach(struct syncs *syncs, sync_visitor visit, void *context);

@@ -13,7 +13,6 @@
 
 /* Times further than this from the present are not from our clock. */
 #define MAX_TIME_DISTANCE_NS (24ULL * 3600 * NS_PER_S)
-#define THREAD_CACHE_NS NS_PER_S
 
 struct library {
 	struct library_options options;
@@ -22,7 +21,6 @@ struct library {
 	struct join *join;
 	struct library_session session;
 	uint64_t now_ns; /* of the drain in progress */
-	uint64_t threads_cached_ns;
 	uint64_t lease_ns;
 	enum gpu_purpose purpose; /* of the latest start */
 
@@ -99,7 +97,8 @@ int library__open(const struct library_options *options, struct library **out)
 	}
 	library->options = *options;
 	library->ring = ring;
-	library->names = (struct workload_names){ options->pool, process, ring, NULL, NULL, 0 };
+	library->names =
+		(struct workload_names){ .pool = options->pool, .process = process, .ring = ring };
 	other = clients__watch(process);
 	if (other)
 		library__give_way(library, other);
@@ -341,10 +340,7 @@ static void drain(struct library *library, bool process_gone)
 	int skipped;
 
 	library->now_ns = clock__monotonic_ns();
-	if (library->now_ns > library->threads_cached_ns + THREAD_CACHE_NS && !process_gone) {
-		workload_names__forget_threads(&library->names);
-		library->threads_cached_ns = library->now_ns;
-	}
+	workload_names__refresh(&library->names, library->now_ns);
 	skipped = ring_reader__drain(library->ring, process_gone, on_record, library);
 	if (skipped < 0 && !library->broken) {
 		library->broken = true;
@@ -373,6 +369,12 @@ static void drain(struct library *library, bool process_gone)
 void library__drain(struct library *library)
 {
 	drain(library, false);
+}
+
+void library__trim(struct library *library, uint64_t now_ns)
+{
+	if (library__is_idle(library))
+		join__release(library->join, now_ns, false);
 }
 
 void library__close(struct library *library, bool process_gone)

@@ -59,5 +59,7 @@ struct library_session library__session(const struct library *library);
 /* A hit of the probe point. */
 void library__add_stack(struct library *library, uint32_t correlation, const struct resolved *hit);
 void library__drain(struct library *library);
+/* Lets go of old launches, as a drain would. */
+void library__trim(struct library *library, uint64_t now_ns);
 
 #endif

@@ -25,6 +25,7 @@
 #define FIRST_WINDOW_NS (100 * NS_PER_MS)
 #define SHORTEST_WINDOW_NS (200 * NS_PER_US)
 #define MAX_BLOCK_INTERVALS 64
+#define RARE_CALLS_EVERY 8 /* a power of two */
 /* These bound the agent's own time and memory. */
 #define MAX_STACKS 512
 #define MAX_EVENTS 32768
@@ -42,17 +43,29 @@ static double switch_ns(const struct governor *governor)
 	return (double)MAX(MIN(ns[0], ns[1]), MIN(MAX(ns[0], ns[1]), ns[2]));
 }
 
+static bool is_too_short(const struct governor *governor, uint64_t intervals)
+{
+	return 2 * switch_ns(governor) > governor->allowance_ns * (double)intervals ||
+	       (uint32_t)__builtin_ctzll(intervals) < governor->idle_windows;
+}
+
 /* Blocks start at multiples of their length, so that ranks with different ones stay together. */
 static void begin_block(struct governor *governor, uint64_t number)
 {
 	uint64_t intervals = 1, earliest = governor->block_first + governor->block_intervals;
 
-	while (intervals < MAX_BLOCK_INTERVALS &&
-	       2 * switch_ns(governor) > governor->allowance_ns * (double)intervals &&
+	while (intervals < MAX_BLOCK_INTERVALS && is_too_short(governor, intervals) &&
 	       number - number % (2 * intervals) >= earliest)
 		intervals *= 2;
 	governor->block_first = number - number % intervals;
 	governor->block_intervals = intervals;
+}
+
+void governor__expect(struct governor *governor, bool idle)
+{
+	if (governor->is_idle && !idle)
+		governor->idle_windows = governor->block_intervals = 0;
+	governor->is_idle = idle;
 }
 
 bool governor__is_due(struct governor *governor, uint64_t number, double steady_share,
@@ -92,13 +105,14 @@ struct window_plan governor__plan(struct governor *governor, double chance)
 {
 	double allowance_ns = governor->allowance_ns * (double)governor->block_intervals;
 	struct window_plan plan = { governor->options.max_window_ns, .stack_every = 1,
-				    .sync_divisor = 1 };
+				    .sync_divisor = 1, .rare_weight = 1 };
 	double balance_ns = MIN(MAX(governor->balance_ns, -MAX_DEBT_WINDOWS * allowance_ns),
 				MAX_CREDIT_WINDOWS * allowance_ns);
 	double spend_ns = MAX(allowance_ns - switch_ns(governor) + balance_ns / SETTLING_WINDOWS,
 			      SMALLEST_PLAN * allowance_ns);
 
 	governor->balance_ns = balance_ns + allowance_ns;
+	governor->idle_windows += governor->is_idle;
 	if (governor->has_rates)
 		divide(governor, spend_ns, &plan);
 	else
@@ -106,6 +120,14 @@ struct window_plan governor__plan(struct governor *governor, double chance)
 	plan.threshold_ns = 1 + (uint64_t)(CUT_FACTOR * spend_ns);
 	plan.limit_ns = (uint64_t)MIN((double)plan.threshold_ns / chance, 0x1p62);
 	return plan;
+}
+
+void governor__ration_rare_calls(const struct governor *governor, uint64_t number,
+				 struct window_plan *plan)
+{
+	bool chosen = schedule__is_chosen(number, RARE_CALLS_EVERY * governor->block_intervals);
+
+	plan->rare_weight = chosen ? RARE_CALLS_EVERY : 0;
 }
 
 void governor__favour_library(const struct governor *governor, struct window_plan *plan)

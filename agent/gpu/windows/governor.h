@@ -27,6 +27,7 @@ struct window_plan {
 	uint64_t threshold_ns, limit_ns;
 	uint32_t stack_every;  /* one launch in this many, at random */
 	uint32_t sync_divisor; /* blocking calls are traced for the first 1/N of the window */
+	uint32_t rare_weight;  /* of the rare ones among them; 0 if those are not probed */
 };
 
 struct window_usage {
@@ -48,8 +49,12 @@ struct governor {
 	double allowance_ns; /* for each interval */
 	double balance_ns;   /* allowances less costs */
 	uint64_t block_first, block_intervals;
+	bool is_idle;
+	uint32_t idle_windows;
 };
 
+/* While the process is not expected to use the GPU, each window doubles the time to the next. */
+void governor__expect(struct governor *governor, bool idle);
 /*
  * Whether the interval with this number has a window. When switching is dear, one window stands for
  * a block of intervals, which starts at *first. `steady_share` is what other work takes.
@@ -58,6 +63,9 @@ bool governor__is_due(struct governor *governor, uint64_t number, double steady_
 		      uint64_t *first);
 /* For a window that is due. `chance` is uniform over (0, 1]. */
 struct window_plan governor__plan(struct governor *governor, double chance);
+/* Leaves the rare blocking calls to one window in several, at random. */
+void governor__ration_rare_calls(const struct governor *governor, uint64_t number,
+				 struct window_plan *plan);
 /* For a window that the library traces: it need not be as short as the probes' cost would make it.
  */
 void governor__favour_library(const struct governor *governor, struct window_plan *plan);

@@ -48,8 +48,19 @@ static uint64_t covered_ns(const struct ledger *ledger)
 	return traced_ns ? traced_ns + ledger->extent.lag_ns : 0;
 }
 
+bool ledger__is_bystander(const struct ledger *ledger)
+{
+	const struct subject *subject = ledger->process->subject;
+
+	if (ledger->uses_gpu)
+		return false;
+	return subject->rank >= 0 ? subject->helper : ledger->was_forked;
+}
+
 static void record_window(const struct ledger *ledger, uint32_t flags, double weight)
 {
+	if (ledger__is_bystander(ledger))
+		return;
 	record_coverage(ledger, (struct event){
 					.flags = flags,
 					.start_ns = ledger->extent.start_ns,
@@ -61,8 +72,11 @@ static void record_window(const struct ledger *ledger, uint32_t flags, double we
 
 static double weight_in(const struct window_plan *plan, const struct gpu_event *event)
 {
-	return window_plan__weight(plan, event->spent_ns) *
-	       (event->event.kind == WIRE__KIND__KIND_SYNC ? plan->sync_divisor : 1);
+	double weight = window_plan__weight(plan, event->spent_ns);
+
+	if (event->event.kind != WIRE__KIND__KIND_SYNC)
+		return weight;
+	return weight * plan->sync_divisor * (event->is_rare ? plan->rare_weight : 1);
 }
 
 /* A call that returns after its window was settled. Returns whether it began in such a window. */
@@ -90,6 +104,7 @@ void ledger__add(void *context, const struct gpu_event *event)
 	bool is_launch = event->event.kind == WIRE__KIND__KIND_LAUNCH;
 	struct event seen = event->event;
 
+	ledger->uses_gpu = true;
 	recorder__preview(ledger->recorder, &seen, event->launch_ns);
 	if (is_launch)
 		vote_for_launcher(ledger, seen.thread->tid);

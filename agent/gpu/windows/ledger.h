@@ -29,7 +29,9 @@ struct ledger {
 	struct process *process;
 	uint64_t accounted_ns;
 
-	bool scaling; /* events belong to a window */
+	bool was_forked; /* and so has its driver from its parent */
+	bool uses_gpu;   /* as far as is known */
+	bool scaling;    /* events belong to a window */
 	struct scaler scaler;
 	struct window_plan plan;
 	uint64_t opened_ns;
@@ -44,6 +46,12 @@ struct ledger {
 
 /* A gpu_event_sink, whose context is the ledger. */
 void ledger__add(void *context, const struct gpu_event *event);
+
+/*
+ * Whether it only seems to have the driver by way of its parent, as a data loader's worker does.
+ * Its windows count towards no coverage.
+ */
+bool ledger__is_bystander(const struct ledger *ledger);
 
 void ledger__open_window(struct ledger *ledger, const struct window_plan *plan, uint64_t now_ns);
 /* Says when it really traced. A window that never gets here stands for nothing. */

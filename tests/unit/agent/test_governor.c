@@ -187,6 +187,41 @@ static void dear_switching_makes_windows_rarer(UNUSED void **state)
 	assert_between((double)run.windows, 5000, 5010);
 }
 
+static void an_idle_process_gets_ever_rarer_windows_until_it_works(UNUSED void **state)
+{
+	const struct job job = { NS_PER_S, NS_PER_S, .gap_ns = 100 * NS_PER_MS };
+	struct run run = start_run();
+
+	governor__expect(&run.governor, true);
+	simulate(&run, &job, 6403);
+	assert_between((double)run.windows, 100, 110);
+	run.windows = 0;
+	governor__expect(&run.governor, false);
+	simulate(&run, &job, 10);
+	assert_int_equal(run.windows, 10);
+}
+
+static void rare_calls_are_probed_seldom_and_weighted_to_match(UNUSED void **state)
+{
+	for (uint64_t intervals = 1; intervals <= 64; intervals *= 4) {
+		const struct governor governor = { .block_intervals = intervals };
+		uint64_t windows = 0, probed = 0, weights = 0;
+
+		for (uint64_t number = 0; number < 4096; number++) {
+			struct window_plan plan;
+
+			if (!schedule__is_chosen(number, intervals))
+				continue;
+			governor__ration_rare_calls(&governor, number, &plan);
+			windows++;
+			probed += plan.rare_weight > 0;
+			weights += plan.rare_weight;
+		}
+		assert_int_equal(weights, windows);
+		assert_int_equal(8 * probed, windows);
+	}
+}
+
 static void a_slow_job_gets_whole_windows_and_every_stack(UNUSED void **state)
 {
 	struct run run =
@@ -255,6 +290,8 @@ int main(void)
 		cmocka_unit_test(other_work_shortens_the_windows),
 		cmocka_unit_test(a_thread_that_competes_for_its_cpu_is_counted_in_full),
 		cmocka_unit_test(dear_switching_makes_windows_rarer),
+		cmocka_unit_test(an_idle_process_gets_ever_rarer_windows_until_it_works),
+		cmocka_unit_test(rare_calls_are_probed_seldom_and_weighted_to_match),
 		cmocka_unit_test(a_slow_job_gets_whole_windows_and_every_stack),
 		cmocka_unit_test(rare_windows_coincide_with_frequent_ones_and_none_overlap),
 	};
