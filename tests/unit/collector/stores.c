@@ -16,6 +16,9 @@
 #define POLL_US 20000
 #define POLLS 15000
 
+struct store *store;
+char *store_dir;
+
 static char server_url[128];
 
 const char *stores__database(const char *dir)
@@ -38,6 +41,19 @@ const char *stores__database(const char *dir)
 int stores__open(const char *dir, enum store_mode mode, struct store **out)
 {
 	return store__connect(dir, stores__database(dir), mode, out);
+}
+
+int stores__set_up(UNUSED void **state)
+{
+	store_dir = folder__new();
+	return stores__open(store_dir, STORE_WRITE, &store);
+}
+
+int stores__tear_down(UNUSED void **state)
+{
+	store__free(store);
+	folder__free(store_dir);
+	return 0;
 }
 
 /* Returns 0 once it answers, or else its exit status. */

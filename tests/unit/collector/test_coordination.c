@@ -8,7 +8,6 @@
 #include "collector/store/sql.h"
 #include "tests/unit/collector/batches.h"
 #include "tests/unit/collector/stores.h"
-#include "tests/unit/common/folder.h"
 #include "tests/unit/unit.h"
 
 #define PATIENCE_S 10
@@ -16,29 +15,24 @@
 #define READY "'state':'accepted','waiting_for':'assign',"
 #define DONE "'state':'done','chunks':1,"
 
-static char *dir;
-static struct store *store;
 static uint64_t now_ns, sequences[2];
 static json_int_t serial;
 static const char *agent_run;
 static json_t *request; /* that statuses carry */
 
-static int set_up(UNUSED void **state)
+static int set_up(void **state)
 {
 	now_ns = BATCH_START_NS;
 	sequences[0] = sequences[1] = 0;
 	agent_run = "1";
 	request = NULL;
-	dir = folder__new();
-	return stores__open(dir, STORE_WRITE, &store);
+	return stores__set_up(state);
 }
 
-static int tear_down(UNUSED void **state)
+static int tear_down(void **state)
 {
 	json_decref(request);
-	store__free(store);
-	folder__free(dir);
-	return 0;
+	return stores__tear_down(state);
 }
 
 /* An object from its members, written with single quotes. */

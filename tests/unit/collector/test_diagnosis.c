@@ -6,27 +6,14 @@
 #include "collector/diagnosis/digest.h"
 #include "tests/unit/collector/model_job.h"
 #include "tests/unit/collector/stores.h"
-#include "tests/unit/common/folder.h"
 #include "tests/unit/unit.h"
 
-static struct {
-	char *folder;
-	struct store *store;
-	struct diagnosis diagnosis;
-} lab;
+static struct diagnosis diagnosis;
 
-static int set_up(UNUSED void **state)
+static int tear_down(void **state)
 {
-	lab.folder = folder__new();
-	return stores__open(lab.folder, STORE_WRITE, &lab.store);
-}
-
-static int tear_down(UNUSED void **state)
-{
-	diagnosis__clear(&lab.diagnosis);
-	store__free(lab.store);
-	folder__free(lab.folder);
-	return 0;
+	diagnosis__clear(&diagnosis);
+	return stores__tear_down(state);
 }
 
 /* Eight ranks on the CPU, on two nodes, in tensor groups of two. */
@@ -56,10 +43,10 @@ static void run(struct model model, int seconds)
 {
 	struct model_job *job = model_job__new(&model);
 
-	assert_int_equal(store__begin(lab.store), 0);
+	assert_int_equal(store__begin(store), 0);
 	for (int now_s = 5; now_s <= seconds; now_s += 5)
-		model_job__run(job, lab.store, now_s);
-	assert_int_equal(store__commit(lab.store), 0);
+		model_job__run(job, store, now_s);
+	assert_int_equal(store__commit(store), 0);
 	model_job__free(job);
 }
 
@@ -68,36 +55,34 @@ static const struct finding *look(int at_s)
 {
 	struct diagnoser *diagnoser = diagnoser__new("job", (struct diagnosis_options){ 0 });
 
-	diagnosis__clear(&lab.diagnosis);
-	assert_int_equal(
-		diagnoser__look(diagnoser, lab.store, model__unix_ns(at_s), &lab.diagnosis), 0);
+	diagnosis__clear(&diagnosis);
+	assert_int_equal(diagnoser__look(diagnoser, store, model__unix_ns(at_s), &diagnosis), 0);
 	diagnoser__free(diagnoser);
-	return lab.diagnosis.findings.count ? lab.diagnosis.findings.items : NULL;
+	return diagnosis.findings.count ? diagnosis.findings.items : NULL;
 }
 
 static const struct finding *review(void)
 {
 	struct store_selection all = { .job = "job" };
 
-	diagnosis__clear(&lab.diagnosis);
-	assert_int_equal(
-		diagnosis__review(lab.store, &all, model__unix_ns(1e5), NULL, &lab.diagnosis), 0);
-	return lab.diagnosis.findings.count ? lab.diagnosis.findings.items : NULL;
+	diagnosis__clear(&diagnosis);
+	assert_int_equal(diagnosis__review(store, &all, model__unix_ns(1e5), NULL, &diagnosis), 0);
+	return diagnosis.findings.count ? diagnosis.findings.items : NULL;
 }
 
 static void expect(const struct finding *finding, enum finding_cause cause, const char *summary)
 {
-	assert_int_equal(lab.diagnosis.findings.count, 1);
+	assert_int_equal(diagnosis.findings.count, 1);
 	assert_string_equal(finding ? finding->summary : "", summary);
 	assert_true(finding && finding->cause == cause);
 }
 
 static void expect_verdict(enum verdict_state state, const char *words)
 {
-	assert_int_equal(lab.diagnosis.findings.count, 0);
-	if (!strstr(lab.diagnosis.verdict.reason, words))
-		fail_msg("\"%s\" lacks \"%s\"", lab.diagnosis.verdict.reason, words);
-	assert_int_equal(lab.diagnosis.verdict.state, state);
+	assert_int_equal(diagnosis.findings.count, 0);
+	if (!strstr(diagnosis.verdict.reason, words))
+		fail_msg("\"%s\" lacks \"%s\"", diagnosis.verdict.reason, words);
+	assert_int_equal(diagnosis.verdict.state, state);
 }
 
 static bool says(const struct finding *finding, const char *words)
@@ -119,8 +104,8 @@ static void a_finding_gives_its_place_and_cost(UNUSED void **state)
 
 	run(job_with(PLANT_SLOW_FUNCTION), 135);
 	expect(look(135), CAUSE_PYTHON_FUNCTION, IN_AUGMENT);
-	assert_true(says(lab.diagnosis.findings.items, ", up from "));
-	json = finding__json(lab.diagnosis.findings.items);
+	assert_true(says(diagnosis.findings.items, ", up from "));
+	json = finding__json(diagnosis.findings.items);
 	assert_int_equal(json_unpack(json, "{s:s, s:[i!], s:[s!], s:{s:f}, s:{s:s, s:s, s:i, s:n}}",
 				     "kind", &kind, "ranks", &rank, "nodes", &node, "cost",
 				     "percent", &percent, "where", "function", &function, "file",
@@ -145,7 +130,7 @@ static void a_short_job_is_judged_once_it_has_ended(UNUSED void **state)
 	model.end_s = 7;
 	run(model, 15);
 	expect(look(15), CAUSE_PYTHON_FUNCTION, IN_AUGMENT);
-	assert_true(lab.diagnosis.ended);
+	assert_true(diagnosis.ended);
 	expect(review(), CAUSE_PYTHON_FUNCTION, IN_AUGMENT);
 }
 
@@ -187,7 +172,7 @@ static void a_slow_gpu_is_named_with_its_kernel(UNUSED void **state)
 	model.fleet.gpu = model.fleet.device_times = true;
 	run(model, 135);
 	expect(look(135), CAUSE_SLOW_GPU, "Rank 5 on node1 holds the job up with a slow GPU.");
-	assert_string_equal(lab.diagnosis.findings.items->where.kernel, "sm90_xmma_gemm");
+	assert_string_equal(diagnosis.findings.items->where.kernel, "sm90_xmma_gemm");
 }
 
 static void a_slow_gpu_that_nothing_shows_is_not_guessed(UNUSED void **state)
@@ -197,10 +182,10 @@ static void a_slow_gpu_that_nothing_shows_is_not_guessed(UNUSED void **state)
 	model.fleet.gpu = true;
 	run(model, 135);
 	look(135);
-	assert_int_equal(lab.diagnosis.findings.count, 1);
-	assert_int_equal(lab.diagnosis.findings.items->kind, FINDING_JOB_SLOWDOWN);
-	assert_int_equal(lab.diagnosis.findings.items->ranks.count, 0);
-	assert_true(says(lab.diagnosis.findings.items, "one slow GPU cannot be ruled out"));
+	assert_int_equal(diagnosis.findings.count, 1);
+	assert_int_equal(diagnosis.findings.items->kind, FINDING_JOB_SLOWDOWN);
+	assert_int_equal(diagnosis.findings.items->ranks.count, 0);
+	assert_true(says(diagnosis.findings.items, "one slow GPU cannot be ruled out"));
 }
 
 static void it_needs_neither_steps_nor_waits(UNUSED void **state)
@@ -242,10 +227,9 @@ static void a_hang_is_followed_through_its_victims(UNUSED void **state)
 	run(model, 400);
 	expect(look(400), CAUSE_RANK_MISSING,
 	       "Rank 5 on node1 is missing from a collective, and the job hangs.");
-	assert_string_equal(lab.diagnosis.findings.items->where.function, "wait_for_lock");
-	assert_true(says(lab.diagnosis.findings.items, "Rank 5 has not entered AllGather"));
-	assert_in_range(lab.diagnosis.findings.items->start_ns, model__unix_ns(80),
-			model__unix_ns(82));
+	assert_string_equal(diagnosis.findings.items->where.function, "wait_for_lock");
+	assert_true(says(diagnosis.findings.items, "Rank 5 has not entered AllGather"));
+	assert_in_range(diagnosis.findings.items->start_ns, model__unix_ns(80), model__unix_ns(82));
 }
 
 static void a_review_remembers_what_has_passed(UNUSED void **state)
@@ -260,10 +244,8 @@ static void a_review_remembers_what_has_passed(UNUSED void **state)
 	run(model, 300);
 	expect(review(), CAUSE_GC,
 	       "Rank 5 on node1 holds the job up with pauses for Python's garbage collector.");
-	assert_in_range(lab.diagnosis.findings.items->start_ns, model__unix_ns(50),
-			model__unix_ns(90));
-	assert_in_range(lab.diagnosis.findings.items->end_ns, model__unix_ns(140),
-			model__unix_ns(150));
+	assert_in_range(diagnosis.findings.items->start_ns, model__unix_ns(50), model__unix_ns(90));
+	assert_in_range(diagnosis.findings.items->end_ns, model__unix_ns(140), model__unix_ns(150));
 }
 
 static int add_row(const struct digest_row *row, void *sum)
@@ -283,7 +265,7 @@ static void a_digest_adds_up(UNUSED void **state)
 	model.fleet.gpu = model.fleet.nvml = true;
 	model.onset_s = 0;
 	run(model, 105);
-	assert_int_equal(digest__each(lab.store, &all, add_row, &sum), 0);
+	assert_int_equal(digest__each(store, &all, add_row, &sum), 0);
 	assert_true(sum.observed_ns == 100e9 && sum.timed_ns == 0);
 	assert_true(fabs(digest__step_ns(&sum) / 0.625e9 - 1) < 0.1);
 	assert_true(fabs(digest__host_share(&sum, ACTIVITY_DATA_LOADER) - 0.2) < 0.03);
@@ -309,12 +291,12 @@ static void an_overview_of_many_jobs_samples_agents_evenly(UNUSED void **state)
 			batch, (struct batch_thread){ .pid = 1, .tid = 1, .rank = rank });
 
 		batch__total(batch, WIRE__KIND__KIND_SAMPLE, thread, "main", 1);
-		assert_int_equal(batch__store(batch, lab.store), 0);
+		assert_int_equal(batch__store(batch, store), 0);
 	}
-	assert_int_equal(digest__sample(lab.store, &all, &among_many, add_rank, &ranks), 0);
+	assert_int_equal(digest__sample(store, &all, &among_many, add_rank, &ranks), 0);
 	assert_true(among_many.agents == 16 && among_many.read == 4);
 	assert_int_equal(ranks, 0x4444);
-	assert_int_equal(digest__sample(lab.store, &all, &alone, add_rank, &ranks), 0);
+	assert_int_equal(digest__sample(store, &all, &alone, add_rank, &ranks), 0);
 	assert_int_equal(ranks, 0xffff);
 }
 
@@ -337,11 +319,11 @@ static void absurd_figures_do_no_harm(UNUSED void **state)
 			total->name = batch__string(batch, "k");
 			total->duration_ns = (i + window) % 4 ? 1e300 : 0;
 		}
-		assert_int_equal(batch__store(batch, lab.store), 0);
+		assert_int_equal(batch__store(batch, store), 0);
 	}
 	look(80);
 	review();
-	vector__each(finding, &lab.diagnosis.findings) {
+	vector__each(finding, &diagnosis.findings) {
 		json_t *json = finding__json(finding);
 
 		assert_non_null(json);
@@ -349,7 +331,7 @@ static void absurd_figures_do_no_harm(UNUSED void **state)
 	}
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define TEST(name) cmocka_unit_test_setup_teardown(name, stores__set_up, tear_down)
 
 int main(void)
 {

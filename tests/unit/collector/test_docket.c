@@ -9,13 +9,10 @@
 #include "common/mailbox.h"
 #include "tests/unit/collector/batches.h"
 #include "tests/unit/collector/stores.h"
-#include "tests/unit/common/folder.h"
 #include "tests/unit/unit.h"
 
 #define NO_RANK (-1)
 
-static char *dir;
-static struct store *store;
 static struct docket_options options;
 static uint64_t now_ns, sequence;
 static const char *job;
@@ -32,27 +29,24 @@ static void add_job(const char *name, int ranks, const char *capture, uint64_t s
 	job = name;
 }
 
-static int set_up(void **state UNUSED)
+static int set_up(void **state)
 {
-	dir = folder__new();
+	assert_int_equal(stores__set_up(state), 0);
 	options = (struct docket_options){
-		dir, 30 * NS_PER_S, 20 * NS_PER_S, { 30, 600 * NS_PER_S }, true
+		store_dir, 30 * NS_PER_S, 20 * NS_PER_S, { 30, 600 * NS_PER_S }, true
 	};
 	now_ns = clock__unix_ns();
 	requests = json_array();
 	listed = NULL;
-	assert_int_equal(stores__open(dir, STORE_WRITE, &store), 0);
 	add_job("job", 4, NULL, 0);
 	return 0;
 }
 
-static int tear_down(void **state UNUSED)
+static int tear_down(void **state)
 {
 	json_decref(listed);
 	json_decref(requests);
-	store__free(store);
-	folder__free(dir);
-	return 0;
+	return stores__tear_down(state);
 }
 
 static void add(struct diagnosis *d, enum finding_kind kind, enum finding_cause cause, int rank)
@@ -136,7 +130,7 @@ static size_t take_requests(void)
 	struct mailbox *mailbox;
 
 	json_array_clear(requests);
-	assert_int_equal(mailbox__open(dir, &mailbox), 0);
+	assert_int_equal(mailbox__open(store_dir, &mailbox), 0);
 	mailbox__take(mailbox, take_request, NULL);
 	mailbox__free(mailbox);
 	return json_array_size(requests);

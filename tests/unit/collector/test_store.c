@@ -1,11 +1,6 @@
 /* The store and ingestion: exactly once, gaps, losses, and messages that cannot be used. */
 #include <errno.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdint.h>
 #include <string.h>
-
-#include <cmocka.h>
 
 #include "collector/ingest/spool_source.h"
 #include "collector/store/engine.h"
@@ -14,25 +9,9 @@
 #include "common/spool.h"
 #include "tests/unit/collector/batches.h"
 #include "tests/unit/collector/stores.h"
-#include "tests/unit/common/folder.h"
+#include "tests/unit/unit.h"
 
 #define WINDOW_NS (10 * NS_PER_S)
-
-static char *dir;
-static struct store *store;
-
-static int set_up(UNUSED void **state)
-{
-	dir = folder__new();
-	return stores__open(dir, STORE_WRITE, &store);
-}
-
-static int tear_down(UNUSED void **state)
-{
-	store__free(store);
-	folder__free(dir);
-	return 0;
-}
 
 /* One sample, in the window that has the message's number. */
 static struct batch *window(struct batch_header header, int32_t rank)
@@ -223,7 +202,7 @@ static void a_failed_transaction_is_retried_and_bad_messages_are_set_aside(UNUSE
 	struct spool_writer *writer;
 	struct source *source;
 
-	assert_int_equal(spool_writer__open(dir, 1 << 24, &writer), 0);
+	assert_int_equal(spool_writer__open(store_dir, 1 << 24, &writer), 0);
 	spool_window(writer, 1, MESSAGE_VERSION);
 	spool_window(writer, 2, MESSAGE_VERSION + 1);
 	assert_int_equal(spool_writer__append(writer, TOPIC_CAPTURES, "key", "junk", 4), 0);
@@ -232,7 +211,7 @@ static void a_failed_transaction_is_retried_and_bad_messages_are_set_aside(UNUSE
 	spool_window(writer, 3, MESSAGE_VERSION);
 	spool_writer__free(writer);
 
-	assert_int_equal(spool_source__open(dir, &ingest, &source), 0);
+	assert_int_equal(spool_source__open(store_dir, &ingest, &source), 0);
 	assert_int_equal(source->pump(source), -EIO);
 	assert_int_equal(samples(), 0);
 	assert_int_equal(source->pump(source), 0);
@@ -252,23 +231,21 @@ static void a_newer_store_is_refused(UNUSED void **state)
 	struct store *second;
 
 	assert_int_equal(store->engine->write_version(store, 1000), 0);
-	assert_int_equal(stores__open(dir, STORE_READ, &second), -EPROTONOSUPPORT);
-	assert_int_equal(stores__open(dir, STORE_WRITE, &second), -EPROTONOSUPPORT);
+	assert_int_equal(stores__open(store_dir, STORE_READ, &second), -EPROTONOSUPPORT);
+	assert_int_equal(stores__open(store_dir, STORE_WRITE, &second), -EPROTONOSUPPORT);
 }
-
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		TEST(any_order_of_arrival_stores_each_once_and_closes_the_gaps),
-		TEST(a_gap_concerns_only_its_own_time),
-		TEST(no_gap_concerns_a_capture_that_has_all_its_chunks),
-		TEST(nodes_and_agent_runs_merge_into_one_job),
-		TEST(a_capture_is_complete_only_with_every_chunk),
-		TEST(a_job_has_its_own_losses_and_those_of_its_nodes),
-		TEST(a_failed_transaction_is_retried_and_bad_messages_are_set_aside),
-		TEST(a_newer_store_is_refused),
+		STORE_TEST(any_order_of_arrival_stores_each_once_and_closes_the_gaps),
+		STORE_TEST(a_gap_concerns_only_its_own_time),
+		STORE_TEST(no_gap_concerns_a_capture_that_has_all_its_chunks),
+		STORE_TEST(nodes_and_agent_runs_merge_into_one_job),
+		STORE_TEST(a_capture_is_complete_only_with_every_chunk),
+		STORE_TEST(a_job_has_its_own_losses_and_those_of_its_nodes),
+		STORE_TEST(a_failed_transaction_is_retried_and_bad_messages_are_set_aside),
+		STORE_TEST(a_newer_store_is_refused),
 	};
 
 	return stores__run_tests(tests);

@@ -22,22 +22,6 @@
 #define PER_SLOT 60ULL
 #define AT(window) (START_NS + (window)*WINDOW_NS)
 
-static char *dir;
-static struct store *store;
-
-static int set_up(UNUSED void **state)
-{
-	dir = folder__new();
-	return stores__open(dir, STORE_WRITE, &store);
-}
-
-static int tear_down(UNUSED void **state)
-{
-	store__free(store);
-	folder__free(dir);
-	return 0;
-}
-
 static int64_t ask(const char *sql)
 {
 	int64_t answer = 0;
@@ -299,11 +283,12 @@ static void one_collector_has_a_job_until_its_lease_ends(UNUSED void **state)
 	uint64_t time_ns = 50;
 	int64_t claimants = 0;
 
-	assert_int_equal(stores__open(dir, STORE_WRITE, &same), 0);
+	assert_int_equal(stores__open(store_dir, STORE_WRITE, &same), 0);
 	if (store__is_shared(store)) {
 		other_dir = folder__new();
 		assert_int_equal(
-			store__connect(other_dir, stores__database(dir), STORE_WRITE, &other), 0);
+			store__connect(other_dir, stores__database(store_dir), STORE_WRITE, &other),
+			0);
 		assert_int_equal(store__claim_job(other, "job", 10, 10), 0);
 		assert_int_equal(store__claim_job(store, "job", 19, 10), -EBUSY);
 		assert_int_equal(store__claim_duty(store, "job", 19, 10), 0);
@@ -380,20 +365,18 @@ static void the_merger_knows_every_field(UNUSED void **state)
 	assert_int_equal(wire__total__descriptor.n_fields, 15);
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		TEST(summaries_give_the_same_sums_over_any_range),
-		TEST(a_range_narrows_to_whole_windows),
-		TEST(a_long_window_is_found_from_its_last_moment),
-		TEST(a_late_window_counts_at_once_whatever_was_done_to_its_slot),
-		TEST(a_roll_up_keeps_the_totals_and_says_where_it_ends),
-		TEST(old_data_goes_and_a_replay_does_not_bring_it_back),
-		TEST(an_import_ages_from_when_it_came),
-		TEST(a_size_limit_takes_the_oldest_and_no_more),
-		TEST(one_collector_has_a_job_until_its_lease_ends),
+		STORE_TEST(summaries_give_the_same_sums_over_any_range),
+		STORE_TEST(a_range_narrows_to_whole_windows),
+		STORE_TEST(a_long_window_is_found_from_its_last_moment),
+		STORE_TEST(a_late_window_counts_at_once_whatever_was_done_to_its_slot),
+		STORE_TEST(a_roll_up_keeps_the_totals_and_says_where_it_ends),
+		STORE_TEST(old_data_goes_and_a_replay_does_not_bring_it_back),
+		STORE_TEST(an_import_ages_from_when_it_came),
+		STORE_TEST(a_size_limit_takes_the_oldest_and_no_more),
+		STORE_TEST(one_collector_has_a_job_until_its_lease_ends),
 		cmocka_unit_test(merging_keeps_ranges_histograms_and_scaled_bytes),
 		cmocka_unit_test(the_merger_knows_every_field),
 	};
