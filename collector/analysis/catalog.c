@@ -188,15 +188,25 @@ static int push(struct catalog *catalog, const struct frame *frame)
 	return 0;
 }
 
+static struct table_key scratch_key(const struct catalog *catalog, size_t root, size_t end)
+{
+	return (struct table_key){ end > root ? (const void *)(catalog->scratch.items + root) : "",
+				   (end - root) * sizeof(struct frame *) };
+}
+
+static const struct stack *fill_stack(struct stack *stack, struct table_key key, bool truncated)
+{
+	if (stack)
+		*stack = (struct stack){ table__key(stack), key.bytes / sizeof(struct frame *),
+					 truncated };
+	return stack;
+}
+
 static const struct stack *add_scratch(struct catalog *catalog, bool truncated)
 {
-	size_t depth = catalog->scratch.count;
-	const void *key = depth ? (const void *)catalog->scratch.items : "";
-	struct stack *stack = table__get(&catalog->stacks, key, depth * sizeof(struct frame *));
+	const struct table_key key = scratch_key(catalog, 0, catalog->scratch.count);
 
-	if (stack)
-		*stack = (struct stack){ table__key(stack), depth, truncated };
-	return stack;
+	return fill_stack(table__get(&catalog->stacks, key.data, key.bytes), key, truncated);
 }
 
 const struct stack *catalog__extend(struct catalog *catalog, const struct stack *stack,
@@ -241,23 +251,28 @@ static bool is_viewed(const struct catalog *catalog, const Wire__Frame *wire)
 }
 
 /* Only for speed: a frame that is new to the batch costs mostly waits for memory. */
-static void import_names(struct catalog *catalog, const Wire__Stack *stack)
+static void import_names(struct catalog *catalog, const uint32_t *frames, size_t depth)
 {
-	const char *texts[TABLE_TEXTS_AT_ONCE];
-	uint32_t indexes[TABLE_TEXTS_AT_ONCE];
-	void *values[TABLE_TEXTS_AT_ONCE];
+	struct table_key texts[TABLE_KEYS_AT_ONCE];
+	uint32_t indexes[TABLE_KEYS_AT_ONCE];
+	void *values[TABLE_KEYS_AT_ONCE];
 	size_t count = 0;
 
-	for (size_t i = 0; i < stack->n_frames && count < TABLE_TEXTS_AT_ONCE; i++) {
-		const Wire__Frame *wire = catalog->batch->frames[stack->frames[i]];
+	for (size_t i = 0; i < depth && count < TABLE_KEYS_AT_ONCE; i++) {
+		const Wire__Frame *wire;
+		const char *name;
 
-		if (catalog->batch_frames[stack->frames[i]] || !is_viewed(catalog, wire))
+		if (catalog->batch_frames[frames[i]])
+			continue;
+		wire = catalog->batch->frames[frames[i]];
+		name = catalog->batch->strings[wire->name];
+		if (catalog->batch_strings[wire->name] || !is_viewed(catalog, wire))
 			continue;
 		indexes[count] = wire->name;
-		texts[count++] = catalog->batch->strings[wire->name];
+		texts[count++] = (struct table_key){ name, strlen(name) };
 	}
 	if (count)
-		table__get_texts(&catalog->strings, texts, count, values);
+		table__get_all(&catalog->strings, texts, count, values);
 	for (size_t i = 0; i < count && values[i]; i++) {
 		const struct frame *latest = *(const struct frame **)values[i];
 
@@ -269,7 +284,7 @@ static void import_names(struct catalog *catalog, const Wire__Stack *stack)
 	}
 }
 
-static int push_viewed(struct catalog *catalog, uint32_t index)
+static int push_viewed(struct catalog *catalog, uint32_t index, size_t root)
 {
 	const Wire__Frame *wire = catalog->batch->frames[index];
 	size_t depth = catalog->scratch.count;
@@ -280,26 +295,73 @@ static int push_viewed(struct catalog *catalog, uint32_t index)
 	if (!catalog->batch_frames[index])
 		catalog->batch_frames[index] = import_frame(catalog, wire);
 	frame = catalog->batch_frames[index];
-	if (frame && catalog->view.group_unnamed && !wire->name && depth &&
+	if (frame && catalog->view.group_unnamed && !wire->name && depth > root &&
 	    catalog->scratch.items[depth - 1]->function == frame->function)
 		return 0;
 	return push(catalog, frame);
 }
 
+/* Pushes the leading frames that need no thought, as nearly all do. Returns how many. */
+static size_t push_known(struct catalog *catalog, const Wire__Stack *wire)
+{
+	size_t room = catalog->scratch.capacity - catalog->scratch.count, count = 0;
+	const struct frame **known = catalog->batch_frames, **out;
+
+	if (!room || catalog->view.group_unnamed)
+		return 0;
+	out = catalog->scratch.items + catalog->scratch.count;
+	for (room = MIN(room, wire->n_frames); count < room && known[wire->frames[count]]; count++)
+		out[count] = known[wire->frames[count]];
+	catalog->scratch.count += count;
+	return count;
+}
+
+static int push_stack(struct catalog *catalog, const Wire__Stack *wire)
+{
+	size_t root = catalog->scratch.count, at;
+	int err = wire->truncated ? push(catalog, add_mark(catalog, MARK_TRUNCATED)) : 0;
+
+	at = push_known(catalog, wire);
+	if (at < wire->n_frames)
+		import_names(catalog, wire->frames + at, wire->n_frames - at);
+	for (; at < wire->n_frames && !err; at++)
+		err = push_viewed(catalog, wire->frames[at], root);
+	return err;
+}
+
+int catalog__load_stacks(struct catalog *catalog, const uint32_t *indexes, size_t count)
+{
+	size_t ends[TABLE_KEYS_AT_ONCE], wanted = 0;
+	struct table_key keys[TABLE_KEYS_AT_ONCE];
+	uint32_t missing[TABLE_KEYS_AT_ONCE];
+	void *values[TABLE_KEYS_AT_ONCE];
+
+	catalog->scratch.count = 0;
+	for (size_t i = 0; i < count; i++) {
+		if (catalog->batch_stacks[indexes[i]])
+			continue;
+		if (push_stack(catalog, catalog->batch->stacks[indexes[i]]))
+			return -ENOMEM;
+		missing[wanted] = indexes[i];
+		ends[wanted++] = catalog->scratch.count;
+	}
+	for (size_t i = 0, root = 0; i < wanted; root = ends[i++])
+		keys[i] = scratch_key(catalog, root, ends[i]);
+	if (wanted)
+		table__get_all(&catalog->stacks, keys, wanted, values);
+	for (size_t i = 0; i < wanted; i++) {
+		if (!values[i])
+			return -ENOMEM;
+		catalog->batch_stacks[missing[i]] = fill_stack(
+			values[i], keys[i], catalog->batch->stacks[missing[i]]->truncated);
+	}
+	return 0;
+}
+
 const struct stack *catalog__stack(struct catalog *catalog, uint32_t index)
 {
-	const Wire__Stack *wire = catalog->batch->stacks[index];
-
-	if (catalog->batch_stacks[index])
-		return catalog->batch_stacks[index];
-	import_names(catalog, wire);
-	catalog->scratch.count = 0;
-	if (wire->truncated && push(catalog, add_mark(catalog, MARK_TRUNCATED)))
-		return NULL;
-	for (size_t i = 0; i < wire->n_frames; i++)
-		if (push_viewed(catalog, wire->frames[i]))
-			return NULL;
-	catalog->batch_stacks[index] = add_scratch(catalog, wire->truncated);
+	if (!catalog->batch_stacks[index])
+		catalog__load_stacks(catalog, &index, 1);
 	return catalog->batch_stacks[index];
 }
 

@@ -64,9 +64,11 @@ const struct stack *catalog__extend(struct catalog *catalog, const struct stack 
 /* The stack, or for an empty one a single mark that says why it is empty. */
 const struct stack *catalog__nonempty(struct catalog *catalog, const struct stack *stack);
 
-/* Makes the two functions below read this batch. Returns 0 or -ENOMEM. */
+/* Makes the functions below read this batch. Returns 0 or -ENOMEM. */
 int catalog__enter(struct catalog *catalog, const Wire__Batch *batch);
 const struct stack *catalog__stack(struct catalog *catalog, uint32_t index);
+/* Up to TABLE_KEYS_AT_ONCE stacks come sooner together. Returns 0 or -ENOMEM. */
+int catalog__load_stacks(struct catalog *catalog, const uint32_t *indexes, size_t count);
 /* The thread's label, or else its process's. */
 const char *catalog__thread(struct catalog *catalog, uint32_t index);
 

@@ -6,27 +6,43 @@
 
 #include "common/macros.h"
 
-int collective_sums__add(struct table *sums, const Wire__Batch *batch, const Wire__Total *total)
+const struct collective_detail *collective_details__get(struct table *details, const char *text)
 {
-	struct collective_detail detail = collective_detail__read(batch->strings[total->detail]);
+	size_t known = details->values.count;
+	struct collective_detail *detail;
+
+	details->value_bytes = sizeof(*detail);
+	detail = table__get(details, text, strlen(text));
+	if (detail && details->values.count > known)
+		*detail = collective_detail__read(text);
+	return detail;
+}
+
+int collective_sums__add(struct table *sums, struct table *details, const Wire__Batch *batch,
+			 const Wire__Total *total)
+{
+	const struct collective_detail *detail =
+		collective_details__get(details, batch->strings[total->detail]);
 	char operation[COLLECTIVE_WORD_BYTES], key[COLLECTIVE_DETAIL_BYTES];
 	struct collective_volume volume;
 	struct collective_sum *sum;
 
+	if (!detail)
+		return -ENOMEM;
 	collective__set_word(operation, batch->strings[total->name], SIZE_MAX);
-	snprintf(key, sizeof(key), "%s %s %s %u", operation, detail.backend, detail.communicator,
-		 detail.size);
+	snprintf(key, sizeof(key), "%s %s %s %u", operation, detail->backend, detail->communicator,
+		 detail->size);
 	sum = table__get(sums, key, strlen(key));
 	if (!sum)
 		return -ENOMEM;
 	memcpy(sum->operation, operation, strlen(operation) + 1);
-	sum->detail = detail;
+	sum->detail = *detail;
 	if (total->kind == WIRE__KIND__KIND_COLLECTIVE) {
 		sum->calls += total->weight;
 		sum->bytes += (double)total->bytes * total->weight / (double)MAX(total->count, 1);
 		return 0;
 	}
-	volume = collective__volume(operation, detail.size, (double)total->bytes);
+	volume = collective__volume(operation, detail->size, (double)total->bytes);
 	sum->kernels += (double)total->count;
 	sum->time_ns += (double)total->seen_ns;
 	sum->moved_bytes += volume.bytes;

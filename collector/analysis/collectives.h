@@ -15,8 +15,12 @@ struct collective_sum {
 	double kernels, time_ns, moved_bytes, bus_bytes;
 };
 
+/* Parses each text only once, into a table that starts as all zeros. NULL when out of memory. */
+const struct collective_detail *collective_details__get(struct table *details, const char *text);
+
 /* Adds a KIND_COLLECTIVE or KIND_TRANSFER to a table of struct collective_sum. 0 or -ENOMEM. */
-int collective_sums__add(struct table *sums, const Wire__Batch *batch, const Wire__Total *total);
+int collective_sums__add(struct table *sums, struct table *details, const Wire__Batch *batch,
+			 const Wire__Total *total);
 void collective_sums__sort(struct table *sums); /* the most time first, then the most bytes */
 
 #endif

@@ -10,6 +10,13 @@
 
 #define LARGEST_VALUE 0x1p62
 
+/* Rows wait here to be looked up together, which is quicker. */
+struct row_queue {
+	const void *keys[TABLE_KEYS_AT_ONCE][3];
+	struct profile_row rows[TABLE_KEYS_AT_ONCE];
+	size_t count;
+};
+
 const char *const profile_type_names[] = { "cpu", "offcpu", "gpu", "launch", "sync", NULL };
 
 static bool type_has_kind(enum profile_type type, Wire__Kind kind)
@@ -50,17 +57,25 @@ static struct profile_source *get_source(struct profile *profile, const Wire__Pr
 	return source;
 }
 
-static void add_amount(const struct profile *profile, const Wire__Total *total,
-		       struct profile_amount *sum)
+static struct profile_amount amount_of(const struct profile *profile, const Wire__Total *total)
 {
 	double events = profile->type == PROFILE_CPU ? MAX((double)total->count, total->weight)
 						     : total->weight;
 
-	sum->value += profile__is_time(profile) ? total->duration_ns : events;
-	sum->events += events;
-	sum->time_ns += total->duration_ns;
-	if (total->kind == WIRE__KIND__KIND_RUNNABLE)
-		sum->runnable += total->duration_ns;
+	return (struct profile_amount){
+		.value = profile__is_time(profile) ? total->duration_ns : events,
+		.events = events,
+		.time_ns = total->duration_ns,
+		.runnable = total->kind == WIRE__KIND__KIND_RUNNABLE ? total->duration_ns : 0,
+	};
+}
+
+static void add_amount(struct profile_amount *sum, const struct profile_amount *part)
+{
+	sum->value += part->value;
+	sum->events += part->events;
+	sum->time_ns += part->time_ns;
+	sum->runnable += part->runnable;
 }
 
 static const struct stack *get_stack(struct profile *profile, const Wire__Total *total)
@@ -78,26 +93,50 @@ static const struct stack *get_stack(struct profile *profile, const Wire__Total 
 	return stack;
 }
 
+static int add_queued_rows(struct profile *profile)
+{
+	struct row_queue *queue = profile->queue;
+	struct table_key keys[TABLE_KEYS_AT_ONCE];
+	void *rows[TABLE_KEYS_AT_ONCE];
+	size_t count = queue->count;
+
+	if (!count)
+		return 0;
+	queue->count = 0;
+	for (size_t i = 0; i < count; i++)
+		keys[i] = (struct table_key){ queue->keys[i], sizeof(queue->keys[i]) };
+	table__get_all(&profile->rows, keys, count, rows);
+	for (size_t i = 0; i < count; i++) {
+		struct profile_row *row = rows[i];
+
+		if (!row)
+			return -ENOMEM;
+		add_amount(&queue->rows[i].amount, &row->amount);
+		*row = queue->rows[i];
+	}
+	return 0;
+}
+
 static int add_row(struct profile *profile, const Wire__Process *process, const Wire__Total *total)
 {
 	struct profile_source *source = get_source(profile, process);
 	const char *thread = catalog__thread(profile->catalog, total->thread);
 	const struct stack *stack = get_stack(profile, total);
-	const void *key[] = { profile->filter.pooled ? NULL : source, thread, stack };
-	struct profile_row *row;
+	const struct profile_amount amount = amount_of(profile, total);
+	struct row_queue *queue = profile->queue;
+	const void **key = queue->keys[queue->count];
 
 	if (!source || !thread || !stack)
 		return -ENOMEM;
-	row = table__get(&profile->rows, key, sizeof(key));
-	if (!row)
-		return -ENOMEM;
-	row->source = source;
-	row->thread = thread;
-	row->stack = stack;
-	add_amount(profile, total, &row->amount);
-	add_amount(profile, total, &source->amount);
-	add_amount(profile, total, &profile->total);
-	return 0;
+	add_amount(&source->amount, &amount);
+	add_amount(&profile->total, &amount);
+	key[0] = profile->filter.pooled ? NULL : source;
+	key[1] = thread;
+	key[2] = stack;
+	queue->rows[queue->count++] = (struct profile_row){
+		.source = source, .thread = thread, .stack = stack, .amount = amount
+	};
+	return queue->count < TABLE_KEYS_AT_ONCE ? 0 : add_queued_rows(profile);
 }
 
 static int add_window(struct profile *profile, const Wire__Process *process,
@@ -169,7 +208,7 @@ static int add_total(struct profile *profile, const Wire__Batch *batch, const Wi
 	if (is_action)
 		return add_action(profile, action, total);
 	if (total->kind == WIRE__KIND__KIND_COLLECTIVE || total->kind == WIRE__KIND__KIND_TRANSFER)
-		return collective_sums__add(&profile->collectives, batch, total);
+		return collective_sums__add(&profile->collectives, &profile->details, batch, total);
 	if (total->kind == WIRE__KIND__KIND_KERNEL_DURATIONS && profile->type == PROFILE_GPU)
 		return add_durations(profile, MAX(process->rank, -1), batch->strings[total->name],
 				     total);
@@ -208,6 +247,32 @@ static int add_event(struct profile *profile, const Wire__Batch *batch, const Wi
 	return add_total(profile, batch, &total);
 }
 
+static bool is_chosen(const struct profile *profile, const Wire__Batch *batch,
+		      const Wire__Total *total)
+{
+	const struct profile_filter *filter = &profile->filter;
+
+	return type_has_kind(profile->type, total->kind) && !filter->action &&
+	       (filter->rank < 0 ||
+		batch->processes[batch->threads[total->thread]->process]->rank == filter->rank);
+}
+
+/* Their stacks are fetched first, only for speed. */
+static int add_totals(struct profile *profile, const Wire__Batch *batch, size_t first)
+{
+	size_t end = MIN(first + TABLE_KEYS_AT_ONCE, batch->profile->n_totals), count = 0;
+	uint32_t stacks[TABLE_KEYS_AT_ONCE];
+	int err;
+
+	for (size_t i = first; i < end; i++)
+		if (is_chosen(profile, batch, batch->profile->totals[i]))
+			stacks[count++] = batch->profile->totals[i]->stack;
+	err = catalog__load_stacks(profile->catalog, stacks, count);
+	for (size_t i = first; i < end && !err; i++)
+		err = add_total(profile, batch, batch->profile->totals[i]);
+	return err;
+}
+
 static int add_batch(const Wire__Batch *batch, void *context)
 {
 	struct profile *profile = context;
@@ -223,8 +288,9 @@ static int add_batch(const Wire__Batch *batch, void *context)
 	err = catalog__enter(profile->catalog, batch);
 	if (!err && batch->profile)
 		err = overhead_sum__add(&profile->overhead, batch, profile->filter.rank);
-	for (size_t i = 0; !err && batch->profile && i < batch->profile->n_totals; i++)
-		err = add_total(profile, batch, batch->profile->totals[i]);
+	for (size_t i = 0; !err && batch->profile && i < batch->profile->n_totals;
+	     i += TABLE_KEYS_AT_ONCE)
+		err = add_totals(profile, batch, i);
 	for (size_t i = 0; !err && batch->timeline && i < batch->timeline->n_events; i++)
 		err = add_event(profile, batch, batch->timeline->events[i]);
 	return err;
@@ -280,12 +346,14 @@ int profile__load(struct store *store, struct catalog *catalog, enum profile_typ
 		  const struct profile_filter *filter, struct profile *out)
 {
 	struct store_selection selection = profile_filter__selection(filter);
+	struct row_queue queue = { .count = 0 };
 	int err;
 
 	*out = (struct profile){
 		.type = type,
 		.filter = *filter,
 		.catalog = catalog,
+		.queue = &queue,
 		.rows = TABLE(struct profile_row),
 		.sources = TABLE(struct profile_source),
 		.actions = TABLE(struct profile_action),
@@ -293,7 +361,8 @@ int profile__load(struct store *store, struct catalog *catalog, enum profile_typ
 		.kernels = TABLE(struct profile_kernel),
 	};
 	selection.without_waits = type != PROFILE_OFFCPU && !filter->action;
-	err = store__each_sum(store, &selection, add_batch, out);
+	err = store__each_sum(store, &selection, add_batch, out) ?: add_queued_rows(out);
+	out->queue = NULL;
 	if (err)
 		return err;
 	table__sort(&out->sources, compare_sources);
@@ -315,6 +384,7 @@ void profile__clear(struct profile *profile)
 	table__clear(&profile->sources);
 	table__clear(&profile->actions);
 	table__clear(&profile->collectives);
+	table__clear(&profile->details);
 	table__each(struct profile_kernel, kernel, &profile->kernels) {
 		table__each(struct kernel_times, times, &kernel->ranks)
 			vector__free(&times->durations);

@@ -73,7 +73,9 @@ struct profile {
 	enum profile_type type;
 	struct profile_filter filter;
 	struct catalog *catalog;
-	const char *node; /* the label of the batch that is being read */
+	const char *node;        /* the label of the batch that is being read */
+	struct row_queue *queue; /* only while it loads */
+	struct table details;    /* for collective_details__get() */
 
 	struct table rows;        /* of struct profile_row */
 	struct table sources;     /* of struct profile_source, by rank */

@@ -7,7 +7,11 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "common/macros.h"
+
 #define FIRST_INDEX_SIZE 4
+#define CACHE_LINE_BYTES 64
+#define PREFETCHED_BYTES 1024
 
 struct table_entry {
 	uint32_t number, key_at;
@@ -105,28 +109,37 @@ const void *table__intern(struct table *table, const void *key, size_t key_bytes
 	return value ? table__key(value) : NULL;
 }
 
-void table__get_texts(struct table *table, const char *const *texts, size_t count, void **values)
+/* Inlined, or GCC drops it as a function without effect. */
+static inline __attribute__((always_inline)) void prefetch_entry(const struct table *table,
+								 uint32_t hash)
 {
-	size_t lengths[TABLE_TEXTS_AT_ONCE], mask = table->index_size - 1;
-	uint32_t hashes[TABLE_TEXTS_AT_ONCE];
+	const struct table_slot *slot;
+	size_t at = hash, bytes;
+
+	do
+		slot = &table->index[at++ & (table->index_size - 1)];
+	while (slot->entry && slot->hash != hash);
+	if (!slot->entry)
+		return;
+	bytes = MIN(sizeof(*slot->entry) + table->value_bytes + slot->key_bytes, PREFETCHED_BYTES);
+	for (at = 0; at < bytes; at += CACHE_LINE_BYTES)
+		__builtin_prefetch((const char *)slot->entry + at);
+	__builtin_prefetch((const char *)slot->entry + bytes);
+}
+
+void table__get_all(struct table *table, const struct table_key *keys, size_t count, void **values)
+{
+	uint32_t hashes[TABLE_KEYS_AT_ONCE];
 
 	for (size_t i = 0; i < count; i++) {
-		lengths[i] = strlen(texts[i]);
-		hashes[i] = (uint32_t)XXH3_64bits(texts[i], lengths[i]);
+		hashes[i] = (uint32_t)XXH3_64bits(keys[i].data, keys[i].bytes);
 		if (table->index)
-			__builtin_prefetch(&table->index[hashes[i] & mask]);
+			__builtin_prefetch(&table->index[hashes[i] & (table->index_size - 1)]);
 	}
-	for (size_t i = 0; i < count && table->index; i++) {
-		const struct table_slot *slot = &table->index[hashes[i] & mask];
-
-		if (slot->entry) {
-			__builtin_prefetch(slot->entry);
-			__builtin_prefetch(slot->entry->data + table->value_bytes +
-					   slot->key_bytes);
-		}
-	}
+	for (size_t i = 0; i < count && table->index; i++)
+		prefetch_entry(table, hashes[i]);
 	for (size_t i = 0; i < count; i++)
-		values[i] = get(table, texts[i], lengths[i], hashes[i]);
+		values[i] = get(table, keys[i].data, keys[i].bytes, hashes[i]);
 }
 
 void table__clear(struct table *table)

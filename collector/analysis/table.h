@@ -12,7 +12,7 @@
 #include "common/arena.h"
 #include "common/vector.h"
 
-#define TABLE_TEXTS_AT_ONCE 32
+#define TABLE_KEYS_AT_ONCE 32
 
 struct table_slot;
 
@@ -24,14 +24,19 @@ struct table {
 	VECTOR(void *) values; /* by number; the owner may sort them once it no longer adds */
 };
 
+struct table_key {
+	const void *data;
+	size_t bytes;
+};
+
 #define TABLE(value_type) ((struct table){ .value_bytes = sizeof(value_type) })
 
 /* The key's value, which is all zeros at first. NULL when out of memory. */
 void *table__get(struct table *table, const void *key, size_t key_bytes);
-/* The same for up to TABLE_TEXTS_AT_ONCE strings, which then wait for memory side by side. */
-void table__get_texts(struct table *table, const char *const *texts, size_t count, void **values);
 /* The table's own copy of the key, so that equal keys have equal pointers. NULL likewise. */
 const void *table__intern(struct table *table, const void *key, size_t key_bytes);
+/* The same for up to TABLE_KEYS_AT_ONCE keys, which then wait for memory side by side. */
+void table__get_all(struct table *table, const struct table_key *keys, size_t count, void **values);
 void *table__find(const struct table *table, const void *key, size_t key_bytes); /* or NULL */
 void table__clear(struct table *table);
 /* `compare` gets pointers to value pointers. Changes the order of `values`, not the numbers. */

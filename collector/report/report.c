@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "collector/analysis/collectives.h"
 #include "common/utf8.h"
 
 #define NOTE_BYTES 1024
@@ -43,6 +44,7 @@ void report__clear(struct report *report)
 	table__clear(&report->idle);
 	table__clear(&report->notes);
 	table__clear(&report->words);
+	table__clear(&report->details);
 	causes__clear(&report->causes);
 	call_tree__clear(&report->tree);
 	matching__clear(&report->matching);
@@ -132,15 +134,13 @@ struct report_collective *report__collective(struct report *report, const char *
 	return collective;
 }
 
-void report__add_collective(struct report *report, const Wire__Batch *batch,
-			    const Wire__Total *total)
+static void add_collective(struct report *report, const Wire__Batch *batch,
+			   const Wire__Total *total, const struct collective_detail *detail)
 {
-	const struct collective_detail detail =
-		collective_detail__read(batch->strings[total->detail]);
 	const char *operation = batch->strings[total->name];
-	struct report_collective *sum = report__collective(report, operation, detail.communicator);
+	struct report_collective *sum = report__collective(report, operation, detail->communicator);
 	const struct collective_volume volume = collective__volume(
-		operation, detail.size,
+		operation, detail->size,
 		(double)total->bytes * total->weight / (double)(total->count ?: 1));
 	/* Without the size, only an import's input is known, and a gather's output is not. */
 	double bytes = volume.bytes ?: strstr(operation, "Gather") ? 0 : (double)total->bytes;
@@ -148,14 +148,25 @@ void report__add_collective(struct report *report, const Wire__Batch *batch,
 
 	if (!sum)
 		return;
-	sum->size = MAX(sum->size, detail.size);
+	sum->size = MAX(sum->size, detail->size);
 	*(on_device ? &sum->kernel_bytes : &sum->call_bytes) += bytes;
 	(on_device ? &sum->kernels : &sum->calls)->count += total->weight;
 	/* NCCL's calls only enqueue, so their time says nothing. */
-	if (on_device || strcmp(detail.backend, "nccl") != 0) {
+	if (on_device || strcmp(detail->backend, "nccl") != 0) {
 		(on_device ? &sum->kernels : &sum->calls)->time_ns += total->duration_ns;
 		sum->bus_bytes += volume.bus_bytes;
 	}
+}
+
+void report__add_collective(struct report *report, const Wire__Batch *batch,
+			    const Wire__Total *total)
+{
+	const struct collective_detail *detail =
+		collective_details__get(&report->details, batch->strings[total->detail]);
+
+	if (detail)
+		add_collective(report, batch, total, detail);
+	report->failed |= !detail;
 }
 
 void report__note(struct report *report, const char *format, ...)

@@ -94,7 +94,7 @@ struct report {
 
 	struct call_tree tree;
 	struct causes causes;
-	struct table words;
+	struct table words, details;
 	struct table ranks; /* of struct report_rank; by rank once it is loaded */
 	struct table kernels, collectives;
 	struct table idle;  /* struct idle_sum by host_key */

@@ -18,16 +18,22 @@ static void *get(struct merged_tables *t, struct table *table, const void *key, 
 }
 
 /* The key is whether it is truncated, and then its frames. */
-static uint32_t add_stack(struct merged_tables *t, const uint32_t *key, size_t depth)
+static uint32_t number_stack(struct merged_tables *t, Wire__Stack *stack, size_t key_bytes)
 {
-	Wire__Stack *stack = get(t, &t->stacks, key, (depth + 1) * sizeof(*key));
+	uint32_t *key;
 
-	if (!stack)
+	if (!stack) {
+		t->err = -ENOMEM;
 		return 0;
-	wire__stack__init(stack);
-	stack->truncated = key[0] != 0;
-	stack->frames = (uint32_t *)table__key(stack) + 1;
-	stack->n_frames = depth;
+	}
+	if (!stack->base.descriptor) {
+		key = (uint32_t *)table__key(stack);
+		wire__stack__init(stack);
+		stack->truncated = key[0] != 0;
+		stack->frames = key + 1;
+		stack->n_frames = key_bytes / sizeof(*key) - 1;
+		t->bytes += key_bytes;
+	}
 	return table__number(stack);
 }
 
@@ -38,7 +44,8 @@ int merged_tables__init(struct merged_tables *t)
 				     .processes = TABLE(Wire__Process),
 				     .threads = TABLE(Wire__Thread) };
 	get(t, &t->strings, "", 0);
-	add_stack(t, &(uint32_t){ 0 }, 0);
+	number_stack(t, table__get(&t->stacks, &(uint32_t){ 0 }, sizeof(uint32_t)),
+		     sizeof(uint32_t));
 	return t->err;
 }
 
@@ -55,15 +62,17 @@ void merged_tables__clear(struct merged_tables *t)
 
 int merged_tables__enter(struct merged_tables *t, const Wire__Batch *b)
 {
-	size_t deepest = 0;
+	size_t deepest = 0, all = 0;
 
-	for (size_t i = 0; i < b->n_stacks; i++)
-		deepest = MAX(deepest, b->stacks[i]->n_frames);
+	for (size_t i = 0; i < b->n_stacks; i++) {
+		deepest = MAX(deepest, b->stacks[i]->n_frames + 1);
+		all += b->stacks[i]->n_frames + 1;
+	}
 	free(t->string_numbers);
 	t->batch = b;
-	t->string_numbers =
-		calloc(b->n_strings + b->n_frames + b->n_stacks + b->n_threads + deepest + 1,
-		       sizeof(uint32_t));
+	t->string_numbers = calloc(b->n_strings + b->n_frames + b->n_stacks + b->n_threads +
+					   MIN(all, deepest * TABLE_KEYS_AT_ONCE),
+				   sizeof(uint32_t));
 	if (!t->string_numbers)
 		return -ENOMEM;
 	t->frame_numbers = t->string_numbers + b->n_strings;
@@ -107,22 +116,42 @@ static uint32_t add_frame(struct merged_tables *t, const Wire__Frame *part)
 	return table__number(frame);
 }
 
-uint32_t merged_tables__stack(struct merged_tables *t, uint32_t index)
+static struct table_key make_key(struct merged_tables *t, const Wire__Stack *part, uint32_t *key)
 {
-	const Wire__Stack *part = t->batch->stacks[index];
+	uint32_t *numbers = t->frame_numbers;
 
-	if (t->stack_numbers[index])
-		return t->stack_numbers[index] - 1;
-	t->scratch[0] = part->truncated != 0;
+	key[0] = part->truncated != 0;
 	for (size_t i = 0; i < part->n_frames; i++) {
-		uint32_t *number = &t->frame_numbers[part->frames[i]];
+		uint32_t frame = part->frames[i];
 
-		if (!*number)
-			*number = 1 + add_frame(t, t->batch->frames[part->frames[i]]);
-		t->scratch[i + 1] = *number - 1;
+		if (!numbers[frame])
+			numbers[frame] = 1 + add_frame(t, t->batch->frames[frame]);
+		key[i + 1] = numbers[frame] - 1;
 	}
-	t->stack_numbers[index] = 1 + add_stack(t, t->scratch, part->n_frames);
-	return t->stack_numbers[index] - 1;
+	return (struct table_key){ key, (part->n_frames + 1) * sizeof(*key) };
+}
+
+void merged_tables__stacks(struct merged_tables *t, uint32_t *indexes, size_t count)
+{
+	struct table_key keys[TABLE_KEYS_AT_ONCE];
+	uint32_t missing[TABLE_KEYS_AT_ONCE], *room = t->scratch;
+	void *stacks[TABLE_KEYS_AT_ONCE];
+	size_t wanted = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if (t->stack_numbers[indexes[i]])
+			continue;
+		t->stack_numbers[indexes[i]] = 1; /* so that it takes room only once */
+		missing[wanted] = indexes[i];
+		keys[wanted] = make_key(t, t->batch->stacks[indexes[i]], room);
+		room += keys[wanted++].bytes / sizeof(*room);
+	}
+	if (wanted)
+		table__get_all(&t->stacks, keys, wanted, stacks);
+	for (size_t i = 0; i < wanted; i++)
+		t->stack_numbers[missing[i]] = 1 + number_stack(t, stacks[i], keys[i].bytes);
+	for (size_t i = 0; i < count; i++)
+		indexes[i] = t->stack_numbers[indexes[i]] - 1;
 }
 
 static uint32_t add_process(struct merged_tables *t, const Wire__Process *part)

@@ -25,8 +25,9 @@ void merged_tables__clear(struct merged_tables *tables);
 /* Makes the next three turn this batch's indexes into the tables' own. Returns 0 or -ENOMEM. */
 int merged_tables__enter(struct merged_tables *tables, const Wire__Batch *batch);
 uint32_t merged_tables__string(struct merged_tables *tables, uint32_t index);
-uint32_t merged_tables__stack(struct merged_tables *tables, uint32_t index);
 uint32_t merged_tables__thread(struct merged_tables *tables, uint32_t index);
+/* In place, up to TABLE_KEYS_AT_ONCE. */
+void merged_tables__stacks(struct merged_tables *tables, uint32_t *indexes, size_t count);
 
 /* Points the batch at the tables, until they change. Returns 0 or -ENOMEM. */
 int merged_tables__export(struct merged_tables *tables, Wire__Batch *batch);

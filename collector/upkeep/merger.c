@@ -131,41 +131,37 @@ static void add_range(struct merged_total *sum, const Wire__Range *range)
 	sum->range.most = MAX(sum->range.most, range->most);
 }
 
-static struct merged_total *get_total(struct merger *m, const Wire__Total *part)
+static struct total_key key_of(struct merged_tables *tables, const Wire__Total *part,
+			       uint32_t stack)
 {
-	struct merged_tables *tables = &m->tables;
 	struct total_key key = { (uint32_t)part->kind,
 				 merged_tables__thread(tables, part->thread),
-				 merged_tables__stack(tables, part->stack),
+				 stack,
 				 merged_tables__string(tables, part->name),
 				 merged_tables__string(tables, part->action),
 				 merged_tables__string(tables, part->detail),
 				 -1 };
-	struct merged_total *sum;
 
 	/* Readers scale these bytes by the weight, which adds up only for calls of one size. */
 	if (part->kind == WIRE__KIND__KIND_COLLECTIVE && part->weight != (double)part->count)
 		key.mean_bytes = (double)part->bytes / (double)MAX(part->count, 1);
-	sum = table__get(&m->totals, &key, sizeof(key));
-	if (sum && !sum->wire.base.descriptor) {
-		wire__total__init(&sum->wire);
-		sum->wire.kind = part->kind;
-		sum->wire.thread = key.thread;
-		sum->wire.stack = key.stack;
-		sum->wire.name = key.name;
-		sum->wire.action = key.action;
-		sum->wire.detail = key.detail;
-	}
-	return sum;
+	return key;
 }
 
-static int add_total(struct merger *m, const Wire__Total *part)
+static int add_total(struct merger *m, struct merged_total *sum, const Wire__Total *part)
 {
-	struct merged_total *sum = get_total(m, part);
+	const struct total_key *key = table__key(sum);
 	int err = 0;
 
-	if (!sum)
-		return -ENOMEM;
+	if (!sum->wire.base.descriptor) {
+		wire__total__init(&sum->wire);
+		sum->wire.kind = part->kind;
+		sum->wire.thread = key->thread;
+		sum->wire.stack = key->stack;
+		sum->wire.name = key->name;
+		sum->wire.action = key->action;
+		sum->wire.detail = key->detail;
+	}
 	add_count(&sum->wire.count, part->count);
 	add_count(&sum->wire.bytes, part->bytes);
 	add_count(&sum->wire.seen_ns, part->seen_ns);
@@ -176,6 +172,28 @@ static int add_total(struct merger *m, const Wire__Total *part)
 		add_range(sum, part->range);
 	for (size_t i = 0; i < part->n_buckets && !err; i++)
 		err = add_bucket(m, sum, part->buckets[i], part->bucket_counts[i]);
+	return err;
+}
+
+/* Most of the time goes in waiting for memory, so several are looked up together. */
+static int add_totals(struct merger *m, const Wire__Total *const *parts, size_t count)
+{
+	struct total_key keys[TABLE_KEYS_AT_ONCE];
+	struct table_key wanted[TABLE_KEYS_AT_ONCE];
+	uint32_t stacks[TABLE_KEYS_AT_ONCE];
+	void *sums[TABLE_KEYS_AT_ONCE];
+	int err = 0;
+
+	for (size_t i = 0; i < count; i++)
+		stacks[i] = parts[i]->stack;
+	merged_tables__stacks(&m->tables, stacks, count);
+	for (size_t i = 0; i < count; i++) {
+		keys[i] = key_of(&m->tables, parts[i], stacks[i]);
+		wanted[i] = (struct table_key){ &keys[i], sizeof(keys[i]) };
+	}
+	table__get_all(&m->totals, wanted, count, sums);
+	for (size_t i = 0; i < count && !err; i++)
+		err = sums[i] ? add_total(m, sums[i], parts[i]) : -ENOMEM;
 	return err;
 }
 
@@ -273,9 +291,15 @@ int merger__add(struct merger *m, const Wire__Batch *batch)
 	if (!(parts_in(profile) & m->part))
 		return 0;
 	err = add_header(m, batch) ?: merged_tables__enter(&m->tables, batch);
-	for (size_t i = 0; i < profile->n_totals && !err; i++)
-		if (part_of(profile->totals[i]) & m->part)
-			err = add_total(m, profile->totals[i]);
+	for (size_t i = 0; i < profile->n_totals && !err;) {
+		const Wire__Total *parts[TABLE_KEYS_AT_ONCE];
+		size_t count = 0;
+
+		for (; i < profile->n_totals && count < ARRAY_SIZE(parts); i++)
+			if (part_of(profile->totals[i]) & m->part)
+				parts[count++] = profile->totals[i];
+		err = count ? add_totals(m, parts, count) : 0;
+	}
 	for (size_t i = 0; m->part & MERGER_MAIN && i < profile->n_vitals && !err; i++)
 		err = add_vitals(m, profile->vitals[i], batch->end_ns);
 	for (size_t i = 0; m->part & MERGER_MAIN && i < batch->n_losses && !err; i++)

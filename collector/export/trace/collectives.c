@@ -1,6 +1,7 @@
 /* collectives.c - a collective's arguments by Kineto's names, and its links across ranks. */
 #include <errno.h>
 
+#include "collector/analysis/collectives.h"
 #include "collector/export/trace/writer.h"
 #include "common/collective.h"
 #include "common/macros.h"
@@ -69,16 +70,13 @@ static void write_volume(struct trace_writer *writer, const struct timeline_coll
 void trace_writer__collective(struct trace_writer *writer,
 			      const struct timeline_collective *collective, uint64_t duration_ns)
 {
-	size_t known = writer->collectives.values.count;
-	struct collective_detail *detail =
-		table__get(&writer->collectives, collective->detail, strlen(collective->detail));
+	const struct collective_detail *detail =
+		collective_details__get(&writer->collectives, collective->detail);
 
 	if (!detail) {
 		writer->err = -ENOMEM;
 		return;
 	}
-	if (writer->collectives.values.count > known)
-		*detail = collective_detail__read(collective->detail);
 	trace_writer__text(writer, "Collective name", kineto_name(collective->operation));
 	trace_writer__text(writer, "backend", detail->backend);
 	trace_writer__text(writer, "Process Group Name", detail->communicator);

@@ -40,7 +40,7 @@ static void test_frames_of_one_name_stay_apart(UNUSED void **state)
 
 static void test_a_stack_of_many_new_names_is_whole(UNUSED void **state)
 {
-	const size_t depth = (size_t)3 * TABLE_TEXTS_AT_ONCE;
+	const size_t depth = (size_t)3 * TABLE_KEYS_AT_ONCE;
 	char text[1024] = "", label[32];
 	const struct stack *stack;
 	struct catalog catalog;
