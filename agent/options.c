@@ -9,6 +9,8 @@
 #include "common/request.h"
 
 #define DEFAULT_HZ 19
+#define DEFAULT_WAIT_STACKS 100
+#define WAIT_STACKS_PER_HZ 10
 #define FIELD(name) offsetof(struct agent_options, name)
 
 /* clang-format off */
@@ -25,6 +27,8 @@ static const struct option_row rows[] = {
 	{ "hz", OPTION_INTEGER, FIELD(hz), .value = "N", .min = 1, .max = 10000,
 	  .help = "Samples a second on each CPU (default: 19, or fewer to keep the budget)" },
 	{ "no-offcpu", OPTION_FLAG, FIELD(no_offcpu), .help = "Do not follow where threads wait" },
+	{ "wait-stacks", OPTION_INTEGER, FIELD(wait_stacks), .value = "N", .min = 1, .max = 100000,
+	  .help = "Stacks of waits a second on the node (default: 100, or 10 times --hz if that is more)" },
 	{ "overhead-budget", OPTION_PERCENT, FIELD(budget), .value = "PERCENT", .fallback = "0.5%",
 	  .help = "The most that always-on work may take of a workload thread's time" },
 	{ "window", OPTION_DURATION, FIELD(window_ns), .value = "TIME", .fallback = "10s",
@@ -92,6 +96,8 @@ static int complete(struct agent_options *options)
 		return -EINVAL;
 	}
 	options->hz_is_chosen = options->hz > 0;
+	if (!options->wait_stacks)
+		options->wait_stacks = MAX(DEFAULT_WAIT_STACKS, WAIT_STACKS_PER_HZ * options->hz);
 	options->hz = options->hz ?: DEFAULT_HZ;
 	options->cluster.node = options->node;
 	options->gpu.capture = options->capture;

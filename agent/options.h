@@ -15,7 +15,7 @@ struct agent_options {
 	bool all;
 	const char *job, *node, *data_dir, *capture_id;
 	const char *expected_program;
-	int64_t hz, ready_fd;
+	int64_t hz, wait_stacks, ready_fd;
 	bool hz_is_chosen;
 	uint64_t window_ns, nvml_interval_ns, spool_bytes, memory_bytes;
 	bool capture, check, no_offcpu;

@@ -12,8 +12,6 @@
 
 #define FEWEST_THREADS 16384
 #define THREADS_PER_CPU 512
-#define FEWEST_STACKS_PER_S 100
-#define STACKS_PER_SAMPLE 10
 #define CAPTURE_STACKS_PER_S 4000
 #define CAPTURE_INTERVAL_NS (500 * NS_PER_US)
 /* A wait that is younger than this at a window's end is counted when it ends. */
@@ -201,7 +199,7 @@ int waits__new(const struct pipeline_parts *parts, struct control *control,
 	       struct waits **out)
 {
 	struct lockstep_bpf *skeleton = kernel__skeleton(parts->kernel);
-	uint64_t stacks_per_s = MAX(FEWEST_STACKS_PER_S, STACKS_PER_SAMPLE * options->hz);
+	uint64_t stacks_per_s = options->stacks_per_s;
 	uint64_t now_ns = clock__monotonic_ns();
 	struct waits *waits = malloc(sizeof(*waits));
 

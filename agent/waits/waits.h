@@ -8,8 +8,8 @@ struct thread_listing;
 struct waits;
 
 struct waits_options {
-	bool off;        /* follow no wait, and load none of the scheduler's programs */
-	unsigned int hz; /* the user's --hz, or 0; the budget of stacks grows with it */
+	bool off;              /* follow no wait, and load none of the scheduler's programs */
+	uint64_t stacks_per_s; /* on the whole node, outside captures */
 };
 
 /*
