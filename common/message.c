@@ -15,8 +15,9 @@
 #define MAGIC "LSTP"
 #define MAGIC_BYTES 4
 #define HEADER_BYTES (MAGIC_BYTES + 1) /* then the version */
-#define COMPRESSION_LEVEL 3
-#define QUICK_LEVEL 1 /* one collector packs for a thousand agents */
+#define PROFILE_LEVEL 6  /* always on, and small: a tenth fewer bytes for 2 ms a window */
+#define TIMELINE_LEVEL 3 /* a capture is short, and must keep up */
+#define QUICK_LEVEL 1    /* one collector packs for a thousand agents */
 
 /* An unpacked profile is about so many times its size on the wire. */
 #define GROWTH 5
@@ -69,7 +70,8 @@ out:
 
 int message__encode(const Wire__Batch *batch, uint8_t **out, size_t *out_bytes)
 {
-	return encode(batch, COMPRESSION_LEVEL, MESSAGE_MAX_BYTES, out, out_bytes);
+	return encode(batch, batch->profile ? PROFILE_LEVEL : TIMELINE_LEVEL, MESSAGE_MAX_BYTES,
+		      out, out_bytes);
 }
 
 int message__encode_large(const Wire__Batch *batch, uint8_t **out, size_t *out_bytes)

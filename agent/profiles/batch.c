@@ -7,6 +7,8 @@
 #include "common/clock.h"
 #include "common/log.h"
 
+#define NOISE_BITS 32 /* of a double's 52 */
+
 static void convert_durations(struct tables *tables, const struct durations *from, Wire__Total *to)
 {
 	to->buckets = tables__allocate(tables, from->count * sizeof(*to->buckets));
@@ -15,6 +17,26 @@ static void convert_durations(struct tables *tables, const struct durations *fro
 		to->buckets[to->n_buckets++] = from->items[i].number;
 		to->bucket_counts[to->n_bucket_counts++] = from->items[i].count;
 	}
+}
+
+/* Keeps six digits. The rest of an estimate is noise, which does not compress. */
+static double rounded(double estimate)
+{
+	uint64_t bits;
+
+	memcpy(&bits, &estimate, sizeof(bits));
+	bits = (bits + (1ULL << (NOISE_BITS - 1))) >> NOISE_BITS << NOISE_BITS;
+	memcpy(&estimate, &bits, sizeof(bits));
+	return estimate;
+}
+
+static void shorten_wait(Wire__Total *total)
+{
+	total->seen_ns = 0;
+	if (total->weight == (double)total->count)
+		return;
+	total->weight = rounded(total->weight);
+	total->duration_ns = rounded(total->duration_ns);
 }
 
 static Wire__Total *convert_total(struct tables *tables, const struct total *from)
@@ -40,6 +62,8 @@ static Wire__Total *convert_total(struct tables *tables, const struct total *fro
 	to->seen_ns = from->seen_ns;
 	if (to->kind == WIRE__KIND__KIND_GAUGE)
 		to->range = (Wire__Range *)&from->range;
+	else if (to->kind == WIRE__KIND__KIND_BLOCKED || to->kind == WIRE__KIND__KIND_RUNNABLE)
+		shorten_wait(to);
 	return to;
 }
 

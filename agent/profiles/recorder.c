@@ -279,10 +279,19 @@ void recorder__lose(struct recorder *recorder, const struct subject *subject, en
 			listener->on_loss(listener->context, job ? job->name : NULL, loss, count);
 }
 
+/* Totals that are alike compress better side by side. */
+static int compare_sums(const struct sum *a, const struct sum *b)
+{
+	const struct total_key *left = &a->total.key, *right = &b->total.key;
+
+	return COMPARE(left->kind, right->kind) ?: COMPARE(left->thread->tid, right->thread->tid);
+}
+
 static void send_job(struct recorder *recorder, struct job *job, struct batch batch)
 {
 	const struct total **totals = calloc(HASH_COUNT(job->sums) + 1, sizeof(struct total *));
 
+	HASH_SORT(job->sums, compare_sums);
 	for (struct sum *sum = job->sums; sum; sum = sum->hh.next) {
 		if (totals)
 			totals[batch.count++] = &sum->total;
