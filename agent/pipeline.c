@@ -30,8 +30,8 @@
 #include "common/clock.h"
 #include "common/log.h"
 
-/* A turn finds the caches cold, so it waits until it has several samples of each CPU to handle. */
-#define SAMPLES_PER_DRAIN 10
+/* A turn finds the caches cold, so it waits until it has many samples to handle. */
+#define SAMPLES_PER_DRAIN 100
 #define SHORTEST_DRAIN_INTERVAL_NS (100 * NS_PER_MS)
 #define LONGEST_DRAIN_INTERVAL_NS (500 * NS_PER_MS)
 #define SCAN_INTERVAL_NS (10 * NS_PER_S)
@@ -54,7 +54,8 @@ struct pipeline {
 	struct control *control;
 	struct meter *meter;
 	struct shedder *shedder;
-	uint64_t crashes; /* of earlier runs, until a window has reported them */
+	uint64_t crashes;       /* of earlier runs, until a window has reported them */
+	uint64_t samples_per_s; /* at most */
 	int signal_fd;
 	bool stopping, records_lost;
 	uint64_t window_end_ns, scanned_ns, upkeep_ns;
@@ -182,9 +183,7 @@ static int make_waits(struct pipeline *pipeline)
 {
 	const struct pipeline_parts *parts = &pipeline->parts;
 	struct waits_options options = { .off = pipeline->options->no_offcpu,
-					 .hz = pipeline->options->hz_is_chosen
-						       ? (unsigned int)pipeline->options->hz
-						       : 0 };
+					 .stacks_per_s = (uint64_t)pipeline->options->wait_stacks };
 
 	pipeline->listing = thread_listing__new(parts);
 	if (!pipeline->listing)
@@ -267,6 +266,7 @@ int pipeline__start(const struct agent_options *options, struct pipeline **out)
 		return out_of_memory();
 	pipeline->options = options;
 	pipeline->parts.budget = options->budget;
+	pipeline->samples_per_s = options->hz * MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
 	err = catch_signals(pipeline) ?: make_output(pipeline) ?: make_input(pipeline);
 	err = err ?: make_control(pipeline) ?: make_modules(pipeline) ?: connect_control(pipeline);
 	err = err ?: meter__new(&pipeline->parts, options, pipeline->shipper, &pipeline->meter);
@@ -337,7 +337,7 @@ static void end_window(struct pipeline *pipeline, uint64_t end_ns)
 
 static uint64_t drain_interval_ns(const struct pipeline *pipeline)
 {
-	uint64_t interval_ns = SAMPLES_PER_DRAIN * NS_PER_S / pipeline->options->hz;
+	uint64_t interval_ns = SAMPLES_PER_DRAIN * NS_PER_S / pipeline->samples_per_s;
 
 	return MIN(MAX(interval_ns, SHORTEST_DRAIN_INTERVAL_NS), LONGEST_DRAIN_INTERVAL_NS);
 }
