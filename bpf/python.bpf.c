@@ -6,6 +6,7 @@
 #include "bpf/kernel_types.h"
 
 #include "bpf/python.h"
+#include "bpf/python_trust.h"
 
 #define THREAD_SLOTS 8192
 
@@ -32,18 +33,32 @@ struct {
 	__type(value, __u64);
 } python_threads SEC(".maps");
 
-/* The ids that the agent has, by their low bits. It clears a slot to be told again. */
+/* The agent clears a slot to be told again. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, PYTHON_KNOWN_CODES);
 	__type(key, __u32);
-	__type(value, __u64);
+	__type(value, struct python_known);
 } python_known SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 1 << 21);
 } python_codes SEC(".maps");
+
+static __always_inline struct python_known *slot_of(const struct python_scratch *s)
+{
+	__u32 slot = s->header % PYTHON_KNOWN_CODES;
+
+	return bpf_map_lookup_elem(&python_known, &slot);
+}
+
+static __always_inline __u64 python_recall_code(const struct python_scratch *s)
+{
+	const struct python_known *known = s->target.reuses_code ? NULL : slot_of(s);
+
+	return known ? python_known__recall(known, s->header, s->tick) : 0;
+}
 
 #define PYTHON_STEP __noinline
 #define python_read(s, to, bytes, address) bpf_probe_read_user(to, bytes, (const void *)(address))
@@ -94,40 +109,41 @@ static __always_inline int send_code(const struct python_scratch *s, __u32 text_
 	return 0;
 }
 
-__noinline int python_announce_code(struct python_scratch *s)
+static __always_inline int send_smallest(const struct python_scratch *s)
 {
-	__u32 slot, lines_bytes;
-	__u64 *known;
-	int err;
+	__u32 lines_bytes = s->contents[PYTHON_LINES].bytes;
 
-	if (!s)
-		return -1;
-	slot = s->id % PYTHON_KNOWN_CODES;
-	known = bpf_map_lookup_elem(&python_known, &slot);
-	if (!known)
-		return -1;
-	if (*known == s->id)
-		return 0;
-
-	lines_bytes = s->contents[PYTHON_LINES].bytes;
 	if (lines_bytes <= 512 &&
 	    (s->contents[PYTHON_NAME].bytes | s->contents[PYTHON_FILE].bytes) < 256)
-		err = send_code(s, 256, 512);
-	else if (lines_bytes <= 4096)
-		err = send_code(s, PYTHON_MAX_TEXT_BYTES, 4096);
-	else
-		err = send_code(s, PYTHON_MAX_TEXT_BYTES, PYTHON_MAX_LINES_BYTES);
-	if (!err)
-		*known = s->id;
-	return err;
+		return send_code(s, 256, 512);
+	if (lines_bytes <= 4096)
+		return send_code(s, PYTHON_MAX_TEXT_BYTES, 4096);
+	return send_code(s, PYTHON_MAX_TEXT_BYTES, PYTHON_MAX_LINES_BYTES);
+}
+
+__noinline int python_announce_code(struct python_scratch *s)
+{
+	struct python_known *known = s ? slot_of(s) : NULL;
+	bool has_file;
+
+	if (!known || (known->id != s->id && send_smallest(s)))
+		return -1;
+	/* Generated code is said to be from "<string>" or the like, and is the kind that is freed.
+	 */
+	has_file = (__u8)s->contents[PYTHON_FILE].first_word != '<';
+	if (has_file && python_known__is_refuted(known, s->header, s->id))
+		s->target.reuses_code = true;
+	python_known__note(known, s->header, s->id, s->tick, has_file);
+	return 0;
 }
 
 __noinline int python__walk(struct python_stack *stack, struct python_scratch *scratch, __u32 pid,
 			    __u64 thread_pointer)
 {
-	const struct python_runtime *target;
+	struct python_runtime *target;
 	__u32 key = pid;
 	__u64 *guess;
+	int bytes;
 
 	if (!stack || !scratch)
 		return 0;
@@ -144,7 +160,11 @@ __noinline int python__walk(struct python_stack *stack, struct python_scratch *s
 		return 0;
 	}
 	*guess = scratch->thread;
-	return python_walk_frames(stack, scratch);
+	scratch->tick = bpf_ktime_get_ns() >> PYTHON_TICK_BITS;
+	bytes = python_walk_frames(stack, scratch);
+	if (scratch->target.reuses_code)
+		target->reuses_code = true;
+	return bytes;
 }
 
 __noinline int python__mapped(__u32 pid, __u64 device, __u64 inode, __u64 offset, __u64 start)

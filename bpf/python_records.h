@@ -7,6 +7,8 @@
 #include <linux/types.h>
 #endif
 
+#define PYTHON_INLINE static inline __attribute__((always_inline))
+
 #define PYTHON_MAX_FRAMES 1024 /* just over CPython's default recursion limit */
 #define PYTHON_KNOWN_CODES 65536
 #define PYTHON_MAX_TEXT_BYTES 1024   /* a longer name or path is cut */
@@ -53,6 +55,14 @@ struct python_code {
 	__u32 padding;
 };
 
+/* A code that the agent has, in the slot that the low bits of its id and of its header's hash name.
+ */
+struct python_known {
+	__u64 id;
+	__u32 seal;
+	__u16 first_tick, read_tick; /* when its names were first and last read */
+};
+
 /* Offsets of the fields that the walker reads. Those that a version lacks are 0. */
 struct python_layout {
 	__u32 minor_version;
@@ -81,12 +91,14 @@ struct python_layout {
 #define PYTHON_FRAME_BYTES(minor_version)                                                          \
 	((minor_version) < 11 ? 112 : (minor_version) < 14 ? 72 : 80)
 #define PYTHON_CODE_BYTES 144
+#define PYTHON_OLD_CODE_BYTES 128 /* before 3.11 */
 
 /* A process that runs a known CPython. Addresses are the process's own. */
 struct python_runtime {
-	__u64 runtime;   /* _PyRuntime */
-	__u64 code_type; /* PyCode_Type */
-	__u64 salt;      /* random, so that no process can choose the id of another's code */
+	__u64 runtime;     /* _PyRuntime */
+	__u64 code_type;   /* PyCode_Type */
+	__u64 salt;        /* random, so that no process can choose the id of another's code */
+	__u64 reuses_code; /* BPF has seen one header stand for two names */
 	struct python_layout layout;
 };
 
@@ -101,7 +113,7 @@ struct python_file {
 
 /* The contents of a str or a bytes in the process. */
 struct python_contents {
-	__u64 object, data, hash;
+	__u64 object, data, hash, first_word;
 	__u32 bytes, character_bytes;
 };
 
@@ -113,11 +125,12 @@ struct python_scratch {
 		next_cframe; /* from the current call of the eval loop outward */
 	__u64 outer_frame;
 	__u64 code, globals, id;
+	__u64 header;                       /* a hash of the code's address and fixed fields */
 	struct python_contents contents[3]; /* of the code: name, file and line table */
 	__u64 hash, hash_address;
 	__u32 hash_start, hash_end;
 	__u32 first_line, position;
-	__u32 recent_mask, padding;
+	__u32 recent_mask, tick;
 	struct {
 		__u64 address, id;
 	} recent[PYTHON_RECENT_CODES];
@@ -126,6 +139,6 @@ struct python_scratch {
 
 _Static_assert(sizeof(struct python_frame) == 16, "no implicit padding");
 _Static_assert(sizeof(struct python_code) == 72, "no implicit padding");
-_Static_assert(sizeof(struct python_runtime) == 72, "no implicit padding");
+_Static_assert(sizeof(struct python_runtime) == 80, "no implicit padding");
 
 #endif

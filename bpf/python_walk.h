@@ -4,6 +4,7 @@
  *
  *   PYTHON_STEP                        the linkage of the larger steps
  *   python_read(s, to, bytes, address) reads the process's memory; 0 on success
+ *   python_recall_code(s)              the id that s->header vouches for, or 0
  *   python_announce_code(s)            makes code s->id known to the agent; 0 on success
  *
  * In BPF the steps are global functions, which the verifier checks once and not once per turn of a
@@ -12,7 +13,7 @@
 #ifndef LOCKSTEP_PYTHON_WALK_H
 #define LOCKSTEP_PYTHON_WALK_H
 
-#define PYTHON_INLINE static inline __attribute__((always_inline))
+#include "bpf/python_records.h"
 
 #define PYTHON_MAX_THREAD_STEPS 1024
 #define PYTHON_CHUNK_BYTES 192 /* one read takes a str's header and the usual path with it */
@@ -133,6 +134,7 @@ PYTHON_STEP int python_read_contents(struct python_scratch *s, __u32 which)
 	s->hash = python_mix(s->target.salt, bytes << 3 | contents->character_bytes);
 	contents->bytes = bytes < limit ? bytes : limit;
 	contents->data = s->hash_address + s->hash_start;
+	contents->first_word = python_word(s, s->hash_start);
 	s->hash_end = s->hash_start + contents->bytes;
 	if (got < PYTHON_CHUNK_BYTES && got < s->hash_end)
 		return -1;
@@ -148,10 +150,23 @@ PYTHON_STEP int python_read_contents(struct python_scratch *s, __u32 which)
 	return 0;
 }
 
+/* Covers the code object in the window from its size to its line table, the last fixed field. */
+PYTHON_INLINE __u64 python_hash_header(const struct python_scratch *s)
+{
+	__u64 hash = python_mix(s->target.salt, s->code);
+
+	for (__u32 at = PYTHON_OBJECT_SIZE; at < PYTHON_OLD_CODE_BYTES; at += 8)
+		hash = python_mix(hash, python_word(s, at));
+	if (s->target.layout.minor_version >= 11)
+		for (__u32 at = PYTHON_OLD_CODE_BYTES; at < PYTHON_CODE_BYTES; at += 8)
+			hash = python_mix(hash, python_word(s, at));
+	return hash;
+}
+
 /*
  * Sets s->id for the code object in the window, or to 0 if its names cannot be read. An address
  * alone will not do: CPython hands a freed code object's memory, and that of its names, straight to
- * the next one. So the id covers the contents, which are read again in every walk.
+ * the next one. So the id covers the contents.
  */
 PYTHON_INLINE void python_identify_code(struct python_scratch *s)
 {
@@ -172,8 +187,9 @@ PYTHON_INLINE void python_identify_code(struct python_scratch *s)
 	}
 	if (python_read_contents(s, PYTHON_LINES))
 		lines->hash = lines->bytes = 0;
-	s->id = python_mix(python_mix(s->contents[PYTHON_NAME].hash, s->code), s->first_line);
-	s->id = python_mix(python_mix(s->id, file->hash), lines->hash);
+	s->id = python_mix(python_mix(s->contents[PYTHON_NAME].hash, s->header), file->hash);
+	s->id = python_mix(s->id, lines->hash) * PYTHON_KNOWN_CODES +
+		s->header % PYTHON_KNOWN_CODES;
 	if (python_announce_code(s))
 		s->id = 0;
 }
@@ -190,7 +206,10 @@ PYTHON_INLINE int python_find_code(struct python_scratch *s)
 	if (python_read(s, s->window, PYTHON_CODE_BYTES, s->code) ||
 	    python_word(s, PYTHON_OBJECT_TYPE) != s->target.code_type)
 		return -1;
-	python_identify_code(s);
+	s->header = python_hash_header(s);
+	s->id = python_recall_code(s);
+	if (!s->id)
+		python_identify_code(s);
 	s->recent_mask |= 1U << slot;
 	s->recent[slot].address = s->code;
 	s->recent[slot].id = s->id;

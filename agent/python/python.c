@@ -36,7 +36,7 @@ static void retract_code(void *context, uint64_t id)
 {
 	const struct python *python = context;
 	uint32_t slot = id % PYTHON_KNOWN_CODES;
-	uint64_t none = 0;
+	const struct python_known none = { 0 };
 
 	bpf_map_update_elem(bpf_map__fd(python->skeleton->maps.python_known), &slot, &none,
 			    BPF_ANY);

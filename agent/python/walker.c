@@ -15,6 +15,7 @@ static int python_read(struct python_scratch *s, void *to, size_t bytes, uint64_
 
 static int python_announce_code(struct python_scratch *s);
 
+#define python_recall_code(s) 0 /* a sleeping thread is walked too seldom to gain by it */
 #define PYTHON_STEP static
 #include "bpf/python_walk.h"
 

@@ -145,7 +145,7 @@ def test_reused_addresses_never_give_an_old_name(run):
         number = int(name.removeprefix("made_"))
         assert (caller, file, line) == (
             ["even", "odd"][number % 2],
-            f"<made {number:06}>",
+            f"<made {number:06}>" if number % 4 < 2 else f"made{number:06}.py",
             number % 5 + 1,
         )
 

@@ -196,7 +196,8 @@ def generate(number):
     """Code whose name, file and line all tell `number`, where the last such code was."""
     names = {"burn": burn}
     source = "\n" * (number % 5) + f"def made_{number:06}(): burn()"
-    exec(compile(source, f"<made {number:06}>", "exec"), names)
+    file = f"<made {number:06}>" if number % 4 < 2 else f"made{number:06}.py"
+    exec(compile(source, file, "exec"), names)
     function = names.pop(f"made_{number:06}")
     if id(function.__code__) in addresses and "reuse" not in reported:
         reported.add("reuse")
