@@ -19,6 +19,7 @@ import fleet_costs
 import gpu_costs
 import import_costs
 import launch_peers
+import load_costs
 import page_costs
 import profiler_peers
 import pytest
@@ -33,7 +34,10 @@ BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
         agent_costs.sample,
-        agent_costs.memory,
+        agent_costs.attach,
+        agent_costs.node,
+        load_costs.tenfold,
+        load_costs.large_node,
         agent_costs.kernel_paths,
         capture_costs.capture_start,
         diagnosis_costs.diagnosis,

@@ -27,8 +27,8 @@ def measure(lab, *argv, **options):
 
 
 def cpu_ns(pid):
-    """Of all its threads."""
-    return sum(int(p.read_text().split()[0]) for p in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+    """Of all its threads, ended ones too. The id is that of clock_getcpuclockid()."""
+    return time.clock_gettime_ns(~pid << 3 | 2)
 
 
 def resident_mb(pid, files_only=False):
@@ -62,6 +62,16 @@ def accounted_ns(lab, job, *arguments):
     """All that lockstep says it took from the job's threads."""
     sources = overhead(lab, job, *arguments)[1]["sources"]
     return sum(source["all_threads_ns"] for source in sources.values())
+
+
+def agent_mb(pid):
+    """Its own pages and its BPF maps."""
+    return resident_mb(pid) - resident_mb(pid, files_only=True) + bpf_maps_mb(pid)
+
+
+def sampling_ns(job):
+    """What BPF took for the samples of a job, given as its row of `lockstep jobs --json`."""
+    return job["overhead"]["sources"]["sampling"]["all_threads_ns"]
 
 
 def sleep_to_boundary(seconds):

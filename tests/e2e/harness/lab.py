@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from .broker import Broker
 from .cgroups import Cgroup, own_cgroup
 from .paths import BIN
 from .processes import Process
@@ -107,6 +108,13 @@ class Lab:
         cgroup = Cgroup(own_cgroup() / f"lockstep-test-{uuid.uuid4().hex[:12]}")
         self._cleanups.callback(cgroup.remove)
         return cgroup
+
+    def broker(self):
+        """A Kafka of its own. Tests share one, through the `kafka` fixture."""
+        (self.dir / "kafka").mkdir()
+        broker = Broker(self.dir / "kafka")
+        self._cleanups.callback(broker.kill)
+        return broker
 
     def _start(self, kind, argv, **options):
         stem = self._logs / f"{len(self.processes)}-{os.path.basename(argv[0])}"
