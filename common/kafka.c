@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <syslog.h>
 
 #include "common/log.h"
@@ -11,6 +12,7 @@
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define MAX_PREFIX_BYTES 200
+#define TIMER_SLACK_NS 1000000UL
 #define FIRST_SOUND_SCRAM_VERSION 0x02060100
 
 const struct option_row kafka_option_rows[] = {
@@ -289,8 +291,15 @@ int kafka__check_options(const struct kafka_options *options)
 int kafka__start(rd_kafka_type_t type, rd_kafka_conf_t *conf, rd_kafka_t **out)
 {
 	char reason[512] = "";
-	rd_kafka_t *client = rd_kafka_new(type, conf, reason, sizeof(reason));
+	rd_kafka_t *client;
 
+	/*
+	 * Before 2.4, librdkafka rounds its sleeps down and spins through the rest of the
+	 * millisecond. Its threads inherit this slack, and so wake late enough.
+	 */
+	prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS);
+	client = rd_kafka_new(type, conf, reason, sizeof(reason));
+	prctl(PR_SET_TIMERSLACK, 0UL); /* our own default again */
 	if (!client) {
 		log_error("cannot start the Kafka client: %s; check --kafka and --kafka-config",
 			  reason);
