@@ -98,7 +98,7 @@ def sent_bytes(agent):
 
 
 def follow_ranks(lab, broker, cgroup, name, **options):
-    """What an agent costs that samples as on eight CPUs. Returns the lists of the windows' figures."""
+    """What an agent that samples as on eight CPUs costs, window by window."""
     hz = RANKS * FLEET_HZ // min(os.cpu_count(), RANKS)
     options |= {"hz": hz, "wait_stacks": FLEET_WAIT_STACKS, "metrics_listen": "127.0.0.1:0"}
     agent = lab.agent(cgroup=cgroup, broker=broker, job=name, window=None, **options)
