@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "common/macros.h"
+#include "tests/unit/unit.h"
 
 int sent__take(void *context, enum topic topic UNUSED, const char *key UNUSED, const void *data,
 	       size_t bytes)
@@ -24,6 +24,22 @@ void sent__clear(struct sent *sent)
 	vector__each(batch, &sent->batches)
 		message__free(*batch);
 	vector__free(&sent->batches);
+}
+
+struct recorder *sent__new_recorder(struct sent *sent, struct pool *pool, uint64_t now_ns)
+{
+	*sent = (struct sent){ .outbox = outbox__new("node", sent__take, sent) };
+	return recorder__new(pool, sent->outbox, now_ns);
+}
+
+void sent__free_recorder(struct sent *sent, struct recorder *recorder, struct pool *pool)
+{
+	recorder__free(recorder);
+	pool__sweep(pool);
+	assert_int_equal(pool__bytes(pool), 0);
+	pool__free(pool);
+	outbox__free(sent->outbox);
+	sent__clear(sent);
 }
 
 uint64_t sent__lost(const struct sent *sent, const char *name)

@@ -7,7 +7,6 @@
 #include "tests/unit/unit.h"
 
 static struct pool *pool;
-static struct outbox *outbox;
 static struct recorder *recorder;
 static struct sent sent;
 static struct process process;
@@ -21,10 +20,8 @@ static void on_event(void *context UNUSED, const struct event *event)
 
 static int set_up(void **state UNUSED)
 {
-	sent = (struct sent){ 0 };
 	pool = pool__new();
-	outbox = outbox__new("node", sent__take, &sent);
-	recorder = recorder__new(pool, outbox, 0);
+	recorder = sent__new_recorder(&sent, pool, 0);
 	process.subject = pool__subject(pool, &(struct subject){ .job = pool__string(pool, "j") });
 	feed = (struct feed){ .names = { .pool = pool, .process = &process }, .read_ns = NS_PER_S };
 	return recorder__listen(recorder, &(struct recorder_listener){ .on_event = on_event });
@@ -33,12 +30,7 @@ static int set_up(void **state UNUSED)
 static int tear_down(void **state UNUSED)
 {
 	feed__release(&feed);
-	recorder__free(recorder);
-	pool__sweep(pool);
-	assert_int_equal(pool__bytes(pool), 0);
-	pool__free(pool);
-	outbox__free(outbox);
-	sent__clear(&sent);
+	sent__free_recorder(&sent, recorder, pool);
 	vector__free(&seen);
 	return 0;
 }

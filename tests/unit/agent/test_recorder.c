@@ -7,27 +7,19 @@
 #include "tests/unit/unit.h"
 
 static struct pool *pool;
-static struct outbox *outbox;
 static struct recorder *recorder;
 static struct sent sent;
 
 static int set_up(void **state UNUSED)
 {
-	sent = (struct sent){ 0 };
 	pool = pool__new();
-	outbox = outbox__new("node", sent__take, &sent);
-	recorder = recorder__new(pool, outbox, NS_PER_S);
+	recorder = sent__new_recorder(&sent, pool, NS_PER_S);
 	return 0;
 }
 
 static int tear_down(void **state UNUSED)
 {
-	recorder__free(recorder);
-	pool__sweep(pool);
-	assert_int_equal(pool__bytes(pool), 0);
-	pool__free(pool);
-	outbox__free(outbox);
-	sent__clear(&sent);
+	sent__free_recorder(&sent, recorder, pool);
 	return 0;
 }
 

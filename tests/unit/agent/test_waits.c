@@ -150,10 +150,9 @@ static void a_wait_in_parts_is_counted_once(void **state UNUSED)
 {
 	char spans[128] = "";
 	FILE *notes = fmemopen(spans, sizeof(spans), "w");
-	struct sent sent = { 0 };
+	struct sent sent;
 	struct pool *pool = pool__new();
-	struct outbox *outbox = outbox__new("node", sent__take, &sent);
-	struct recorder *recorder = recorder__new(pool, outbox, 0);
+	struct recorder *recorder = sent__new_recorder(&sent, pool, 0);
 	const struct subject *subject =
 		pool__subject(pool, &(struct subject){ .job = pool__string(pool, "j") });
 	struct account account = { pool__thread(pool, subject, 1, "t"), .times.start_ns = 100 };
@@ -174,10 +173,7 @@ static void a_wait_in_parts_is_counted_once(void **state UNUSED)
 	assert_string_equal(spans, "B 100-250;B 250-320;R 320-350;");
 	assert_int_equal(total_ns(&sent, WIRE__KIND__KIND_BLOCKED), 220);
 	assert_int_equal(total_ns(&sent, WIRE__KIND__KIND_RUNNABLE), 30);
-	recorder__free(recorder);
-	outbox__free(outbox);
-	pool__free(pool);
-	sent__clear(&sent);
+	sent__free_recorder(&sent, recorder, pool);
 }
 
 int main(void)
