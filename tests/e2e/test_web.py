@@ -100,6 +100,7 @@ def test_three_clicks_lead_from_the_fleet_to_the_stragglers_line(page, site):
     link(page, "Show the function").click()
     expect(page.get_by_role("heading", name="Rank 5 against peers")).to_be_visible()
     expect(page.locator("g.matched")).to_have_text("retokenize (data.py:97)")
+    expect(page).to_have_url(re.compile("type=cpu"))  # a later change would cancel the reload
     link(page, "retokenize (data.py:97)").click()
     expect(frame(page, "prepare_batch (data.py:54)", "Callers")).to_be_visible()
     page.reload()
