@@ -7,8 +7,9 @@
 #include "common/log.h"
 #include "common/macros.h"
 
-/* Batches that are decoded before a transaction begins, so that it holds its locks briefly. */
-#define GROUP_PLAIN_BYTES (16 << 20)
+/* Batches that are decoded before a transaction begins, so that it holds its locks briefly.
+ * Decoded, they take five times as much, which the heap keeps for the next group. */
+#define GROUP_PLAIN_BYTES (4 << 20)
 
 struct group {
 	struct store_input messages[INGEST_MAX_MESSAGES];

@@ -305,7 +305,9 @@ static int configure(struct sqlite_store *s)
 	if (s->store.mode == STORE_READ)
 		return 0;
 	/* A message is acknowledged after its commit, so the commit must outlast a power cut. */
-	return script(&s->store, "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216");
+	return script(&s->store, "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216;"
+				 /* Debian's default writes every deleted message over, twice. */
+				 "PRAGMA secure_delete = FAST");
 }
 
 int sqlite__open(const char *dir, enum store_mode mode, struct store **out)

@@ -30,7 +30,7 @@ SLOT_S = 120
 SPEED = 2
 LOOK_MS = 2000  # the collector's --diagnose-every
 RANKS = 8
-RECORD_HZ = 760  # the samples of one recorded window are dealt out to 40 played ones
+RECORD_HZ = 760  # one recorded window is dealt out to 40 played ones
 DAY_S = 86400
 
 

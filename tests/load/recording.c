@@ -8,10 +8,13 @@
 #include "common/macros.h"
 #include "common/message.h"
 
+/* Of a rank: a busy core at 19 Hz, and its share of a node's 100 stacks of waits a second. */
 #define SAMPLES_PER_WINDOW 190
+#define WAITS_PER_WINDOW 125
+#define LONGEST_INTERVAL_NS 1e10
 #define MAX_JOBS 4
 #define MAX_WINDOWS 64 /* of a recorded job */
-#define HANDS 40       /* that the samples of one recorded window are dealt out to */
+#define HANDS 40       /* that the events of one recorded window are dealt out to */
 
 struct recorded_job {
 	Wire__Batch *windows[MAX_WINDOWS];
@@ -62,52 +65,88 @@ struct part {
 	bool leads;     /* it gives the samples, waits and steps */
 };
 
-static uint64_t count_samples(const struct part *part)
+enum deck {
+	DECK_SAMPLES,
+	DECK_WAITS,
+	DECK_NONE, /* totals that are played as they are */
+};
+
+/* Like the agent, it takes one event for each interval of the time that they stand for. */
+struct dealer {
+	double interval_ns, passed_ns;
+};
+
+static enum deck deck_of(const Wire__Total *total)
+{
+	if (total->kind == WIRE__KIND__KIND_SAMPLE)
+		return DECK_SAMPLES;
+	return total->kind == WIRE__KIND__KIND_BLOCKED || total->kind == WIRE__KIND__KIND_RUNNABLE
+		       ? DECK_WAITS
+		       : DECK_NONE;
+}
+
+static struct dealer dealer_of(const struct part *part, double interval_ns)
+{
+	return (struct dealer){ interval_ns, interval_ns * (double)part->hand / HANDS };
+}
+
+/* Returns how many of its events are in the hand. Those then stand for the others too. */
+static uint64_t deal(struct dealer *dealer, Wire__Total *total)
+{
+	double hits = -floor(dealer->passed_ns / dealer->interval_ns);
+
+	dealer->passed_ns += total->duration_ns;
+	hits += floor(dealer->passed_ns / dealer->interval_ns);
+	if (hits >= (double)total->count && total->kind != WIRE__KIND__KIND_SAMPLE)
+		return total->count;
+	total->weight = total->kind == WIRE__KIND__KIND_SAMPLE
+				? hits
+				: (float)(total->weight * hits * dealer->interval_ns /
+					  fmax(total->duration_ns, 1));
+	total->duration_ns = hits * dealer->interval_ns;
+	return total->count = (uint64_t)hits;
+}
+
+/* The shortest interval that gives the hand no more than `most` of the deck's events. */
+static double find_interval(const struct part *part, enum deck deck, uint64_t most)
 {
 	const Wire__Profile *profile = part->batch->profile;
-	uint64_t samples = 0;
+	double low_ns = 1, high_ns = LONGEST_INTERVAL_NS;
 
-	for (size_t i = 0; i < profile->n_totals; i++)
-		if (profile->totals[i]->kind == WIRE__KIND__KIND_SAMPLE &&
-		    is_of_rank(part->batch, profile->totals[i]->thread, part->rank))
-			samples += profile->totals[i]->count;
-	return samples;
+	while (high_ns > 1.001 * low_ns) {
+		struct dealer dealer = dealer_of(part, sqrt(low_ns * high_ns));
+		uint64_t events = 0;
+
+		for (size_t i = 0; i < profile->n_totals; i++) {
+			Wire__Total total = *profile->totals[i];
+
+			if (deck_of(&total) == deck &&
+			    is_of_rank(part->batch, total.thread, part->rank))
+				events += deal(&dealer, &total);
+		}
+		*(events > most ? &low_ns : &high_ns) = dealer.interval_ns;
+	}
+	return ceil(high_ns);
 }
 
-/* How many of the first `passed` samples are in the hand, which has evenly spaced ones. */
-static uint64_t dealt(const struct part *part, uint64_t passed, uint64_t samples)
-{
-	return (passed * SAMPLES_PER_WINDOW * HANDS + part->hand * samples) / (samples * HANDS);
-}
-
-/* Copies the totals that the part plays. The samples of its hand stand for the time of all. */
 static void choose_totals(const struct part *part, Wire__Total *copies, Wire__Profile *out)
 {
 	const Wire__Profile *profile = part->batch->profile;
-	uint64_t samples = count_samples(part), passed = 0;
+	struct dealer dealers[] = {
+		[DECK_SAMPLES] =
+			dealer_of(part, find_interval(part, DECK_SAMPLES, SAMPLES_PER_WINDOW)),
+		[DECK_WAITS] = dealer_of(part, find_interval(part, DECK_WAITS, WAITS_PER_WINDOW)),
+	};
 
 	for (size_t i = 0; i < profile->n_totals; i++) {
-		Wire__Total total = *profile->totals[i];
+		Wire__Total *total = &copies[out->n_totals];
+		enum deck deck = deck_of(profile->totals[i]);
 
-		if (!is_of_rank(part->batch, total.thread, part->rank) ||
-		    (!part->leads && is_of_the_host(total.kind)))
-			continue;
-		if (total.kind == WIRE__KIND__KIND_SAMPLE && samples > SAMPLES_PER_WINDOW) {
-			uint64_t recorded = total.count;
-
-			passed += recorded;
-			total.count = dealt(part, passed, samples) -
-				      dealt(part, passed - recorded, samples);
-			if (!total.count)
-				continue;
-			total.weight = (double)total.count;
-			total.duration_ns = round(total.duration_ns / (double)recorded *
-						  (double)samples / SAMPLES_PER_WINDOW) *
-					    total.weight;
-		}
-		copies[out->n_totals] = total;
-		out->totals[out->n_totals] = &copies[out->n_totals];
-		out->n_totals++;
+		*total = *profile->totals[i];
+		if (is_of_rank(part->batch, total->thread, part->rank) &&
+		    (part->leads || !is_of_the_host(total->kind)) &&
+		    (deck == DECK_NONE || deal(&dealers[deck], total)))
+			out->totals[out->n_totals++] = total;
 	}
 }
 

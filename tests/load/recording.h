@@ -2,8 +2,8 @@
  * recording.h - windows for a node of 8 ranks, made from those that a real agent recorded. Each
  * rank's window is that of one recorded rank of every job in the recording, so a job on the CPU can
  * give its deep stacks and one on the simulated GPU its kernels. Samples, waits and steps come from
- * the first job alone. Its samples, taken at a high rate, are dealt out in hands of as many as a
- * busy core gives at the default 19 Hz, so a short recording has the variety of a long one.
+ * the first job alone. Its samples and waits, taken at a high rate, are dealt out in hands of as
+ * many as the default settings give, so a short recording has the variety of a long one.
  */
 #ifndef LOCKSTEP_TESTS_RECORDING_H
 #define LOCKSTEP_TESTS_RECORDING_H
