@@ -216,5 +216,7 @@ static int check_pace(struct inquiry *inquiry)
 
 int inquiry__check_whole_job(struct inquiry *inquiry)
 {
-	return check_loaders(inquiry) ?: check_gc(inquiry) ?: check_throttling(inquiry) ?: check_pace(inquiry);
+	int err = check_loaders(inquiry) ?: check_gc(inquiry);
+
+	return err ?: check_throttling(inquiry) ?: check_pace(inquiry);
 }

@@ -154,8 +154,9 @@ static bool has_worked(const struct member *member)
 
 static bool stands_before(const struct member *a, const struct member *b)
 {
-	return (COMPARE(has_worked(a), has_worked(b))
-			?: COMPARE(is_alive(a), is_alive(b)) ?: COMPARE(a->samples, b->samples)) > 0;
+	int order = COMPARE(has_worked(a), has_worked(b)) ?: COMPARE(is_alive(a), is_alive(b));
+
+	return (order ?: COMPARE(a->samples, b->samples)) > 0;
 }
 
 static int choose_leaders(struct window_reader *reader)

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "collector/monitor/worker.h"
+#include "common/worker.h"
 #include "collector/store/lease.h"
 #include "collector/store/sql.h"
 #include "common/hash.h"

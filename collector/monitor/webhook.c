@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "collector/monitor/alerts.h"
-#include "collector/monitor/worker.h"
+#include "common/worker.h"
 #include "collector/store/lease.h"
 #include "common/clock.h"
 #include "common/log.h"

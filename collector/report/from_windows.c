@@ -39,6 +39,10 @@ static int add_window(const Wire__Batch *batch, void *context)
 	report->end_ns = MAX(report->end_ns, batch->end_ns);
 	for (size_t i = 0; i < batch->n_processes; i++)
 		report->world_size = MAX(report->world_size, batch->processes[i]->world_size);
+	for (size_t i = 0; i < batch->profile->n_vitals; i++)
+		if (batch->profile->vitals[i]->life == WIRE__LIFE__LIFE_STOPPED)
+			report__note(report, "a signal or a debugger stopped a rank; that time "
+					     "counts as whatever the rank was doing");
 	for (size_t i = 0; i < batch->profile->n_totals; i++) {
 		const Wire__Total *total = batch->profile->totals[i];
 

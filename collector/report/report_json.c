@@ -135,13 +135,14 @@ static struct device_times device_times(const struct report_rank *rank)
 {
 	const struct digest *d = &rank->digest;
 
+	/* These are estimates, and count streams that overlap twice. */
 	if (d->timed_ns > 0)
 		return (struct device_times){ d->timed_ns,
 					      d->timed_ns * (1 - digest__idle_share(d)),
-					      d->compute_ns,
-					      d->communication_ns,
+					      fmin(d->compute_ns, d->timed_ns),
+					      fmin(d->communication_ns, d->timed_ns),
 					      NAN,
-					      d->copy_ns,
+					      fmin(d->copy_ns, d->timed_ns),
 					      0 };
 	if (!rank->has_device)
 		return (struct device_times){ 0, 0, NAN, NAN, NAN, NAN, NAN };

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "collector/api/jobs.h"
+#include "collector/coordination/fields.h"
 #include "collector/export/wording.h"
 #include "collector/monitor/ledger.h"
 #include "collector/report/report_json.h"
@@ -72,13 +73,20 @@ static int choose(struct api_call *call, const struct report_query *query,
 	return out->capture || query->from_ns ? 0 : store__narrow(call->store, out, DEFAULT_BYTES);
 }
 
+/* A straggler explains why the others wait for its ranks. */
+static bool explains(const json_t *known, const json_t *fresh)
+{
+	return field__is(known, "kind", field__text(fresh, "kind")) ||
+	       (field__is(known, "kind", "straggler") && field__is(fresh, "kind", "imbalance"));
+}
+
 static bool has_like(const json_t *findings, const json_t *finding)
 {
 	json_t *other;
 	size_t i;
 
 	json_array_foreach(findings, i, other)
-		if (json_equal(json_object_get(other, "kind"), json_object_get(finding, "kind")) &&
+		if (explains(other, finding) &&
 		    json_equal(json_object_get(other, "ranks"), json_object_get(finding, "ranks")))
 			return true;
 	return false;
@@ -192,6 +200,9 @@ static void add_notes(struct report *report, const struct report_query *query,
 				     "so its bandwidth is a lower bound");
 	for (size_t i = 0; i < MIN(losses->gaps.count, MOST_GAP_NOTES); i++)
 		report__note(report, "%s", wording__gap(&losses->gaps.items[i]).text);
+	if (losses->gaps.count > MOST_GAP_NOTES)
+		report__note(report, "there are %zu more such gaps, which --json lists",
+			     losses->gaps.count - MOST_GAP_NOTES);
 }
 
 static int write_report(struct api_call *call, const struct report_query *query,
@@ -200,9 +211,10 @@ static int write_report(struct api_call *call, const struct report_query *query,
 	json_t *findings = NULL, *result = NULL;
 	struct store_losses losses = { 0 };
 	struct verdict verdict;
-	int err = api__note_upkeep(call, &report->selection) ?: store__losses(call->store, &report->selection, &losses)
-			  ?: gather_findings(call, query, report, &findings, &verdict);
+	int err = api__note_upkeep(call, &report->selection);
 
+	err = err ?: store__losses(call->store, &report->selection, &losses);
+	err = err ?: gather_findings(call, query, report, &findings, &verdict);
 	if (!err) {
 		add_notes(report, query, job, &losses);
 		result = report__json(report, (size_t)query->top, verdict__json(&verdict),

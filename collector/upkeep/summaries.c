@@ -103,7 +103,8 @@ static int make(struct store *store, struct slot *slot, uint64_t now_ns)
 			   "iiuuuu", SLOT_ARGUMENTS(slot), now_ns, (uint64_t)(now_ns + CLAIM_NS));
 	if (err || !slot->added)
 		return err;
-	err = slot__each_part(store, slot, add_batch, &s) ?: end_part(&s, false) ?: end_part(&s, true);
+	err = slot__each_part(store, slot, add_batch, &s);
+	err = err ?: end_part(&s, false) ?: end_part(&s, true);
 	if (!err)
 		err = store__end(store, store__begin(store) ?: keep(store, slot, &s));
 	vector__each(part, &s.parts)

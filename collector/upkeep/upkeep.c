@@ -1,11 +1,7 @@
 #include "collector/upkeep/upkeep.h"
 
 #include <errno.h>
-#include <poll.h>
-#include <pthread.h>
 #include <string.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "collector/store/lease.h"
 #include "collector/store/slots.h"
@@ -13,19 +9,19 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/macros.h"
+#include "common/worker.h"
 
 #define FLEET_ROLL_UP_NS (12 * 3600 * NS_PER_S)
 #define LEAST_BYTES (1 << 20)
-#define IDLE_MS 1000
-#define RETRY_MS 5000
+#define IDLE_NS NS_PER_S
+#define RETRY_NS (5 * NS_PER_S)
 #define RETENTION_EVERY_NS (10 * NS_PER_S)
 #define DUTY_NS (60 * NS_PER_S)
 
 struct upkeep {
 	struct upkeep_options options;
 	struct store *store;
-	pthread_t thread;
-	int stop_fd;
+	struct worker *worker;
 	uint64_t retention_ns; /* when it is next due, on the monotonic clock */
 };
 
@@ -94,7 +90,7 @@ static int summarise(struct upkeep *u, uint64_t now_ns)
 }
 
 /* One chore that fails, as for lack of space, does not stop the others, which may free some. */
-static int take_turn(struct upkeep *u)
+static uint64_t take_turn(void *u)
 {
 	static const struct {
 		int (*run)(struct upkeep *u, uint64_t now_ns);
@@ -114,26 +110,7 @@ static int take_turn(struct upkeep *u)
 			failed = true;
 		}
 	}
-	return busy ? 0 : failed ? RETRY_MS : IDLE_MS;
-}
-
-static void *work(void *context)
-{
-	struct upkeep *u = context;
-	struct pollfd stop = { u->stop_fd, POLLIN, 0 };
-
-	while (!stop.revents)
-		poll(&stop, 1, take_turn(u));
-	store__release_claims(u->store);
-	return NULL;
-}
-
-static void discard(struct upkeep *u)
-{
-	if (u->stop_fd >= 0)
-		close(u->stop_fd);
-	store__free(u->store);
-	free(u);
+	return busy ? 0 : failed ? RETRY_NS : IDLE_NS;
 }
 
 int upkeep__start(const struct upkeep_options *options, const char *dir, const char *database,
@@ -149,23 +126,23 @@ int upkeep__start(const struct upkeep_options *options, const char *dir, const c
 	if (!u)
 		return -ENOMEM;
 	u->options = *options;
-	u->stop_fd = eventfd(0, EFD_CLOEXEC);
-	err = u->stop_fd < 0 ? -errno : store__connect(dir, database, STORE_WRITE, &u->store);
-	err = err ?: -pthread_create(&u->thread, NULL, work, u);
-	if (err) {
-		discard(u);
-		return err;
-	}
-	pthread_setname_np(u->thread, "upkeep");
-	*out = u;
-	return 0;
+	err = store__connect(dir, database, STORE_WRITE, &u->store);
+	err = err ?: worker__start("upkeep", take_turn, u, &u->worker);
+	if (err)
+		upkeep__free(u);
+	else
+		*out = u;
+	return err;
 }
 
 void upkeep__free(struct upkeep *u)
 {
 	if (!u)
 		return;
-	eventfd_write(u->stop_fd, 1);
-	pthread_join(u->thread, NULL);
-	discard(u);
+	if (u->worker) {
+		worker__stop(u->worker);
+		store__release_claims(u->store);
+	}
+	store__free(u->store);
+	free(u);
 }

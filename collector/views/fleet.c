@@ -135,7 +135,8 @@ static int compare_entries(const void *left, const void *right)
 	int order = COMPARE(b->running, a->running);
 
 	order = order ?: COMPARE(fmax(b->wasted_gpus, 0), fmax(a->wasted_gpus, 0));
-	return order ?: COMPARE(fmax(b->cost, 0), fmax(a->cost, 0)) ?: COMPARE(a->recency, b->recency);
+	order = order ?: COMPARE(fmax(b->cost, 0), fmax(a->cost, 0));
+	return order ?: COMPARE(a->recency, b->recency);
 }
 
 static int write_entries(const struct entry *entries, size_t count, uint64_t period_ns, FILE *out)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness import PYTHON, ROOT, WORKLOADS, recorded_trace
-from harness.batches import MS, batch, event, store
+from harness.batches import MS, START_NS, batch, event, store, total
 
 STEP_US = 10_000
 
@@ -174,6 +174,26 @@ def test_wrong_selections_are_explained(lab):
     assert "no timeline 'x'" in lab.cli("report", "j", "--capture", "x", expect=1).stderr
     assert "no always-on data" in lab.cli("report", "j", "--always-on", expect=1).stderr
     assert "not both" in lab.cli("report", "j", "--capture=import", "--to=now", expect=2).stderr
+
+
+def test_a_report_on_part_of_a_job_says_which_part_and_what_is_missing(lab):
+    windows = [
+        batch(
+            "j",
+            [total("sample", "main", 1)],
+            start_ns=START_NS + i * 600_000 * MS,
+            sequence=2 * i + 1,
+        )
+        for i in range(13)
+    ]
+    store(lab, windows)
+    assert "this covers only 3010.000 s of the job's 7210.000 s, from 2" in " ".join(
+        report(lab, "j")["notes"]
+    )
+    whole = report(lab, "j", "--from", START_NS // 10**9)
+    assert whole["end_ns"] - whole["start_ns"] == 7_210_000 * MS
+    assert not any("covers only" in note for note in whole["notes"])
+    assert "there are 7 more such gaps, which --json lists" in whole["notes"]
 
 
 def test_only_the_resnet_without_workers_is_starved(lab):

@@ -1,4 +1,4 @@
-#include "collector/monitor/worker.h"
+#include "common/worker.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -1,6 +1,6 @@
 /* worker.h - a thread that does a piece of work again and again, and rests in between. */
-#ifndef LOCKSTEP_MONITOR_WORKER_H
-#define LOCKSTEP_MONITOR_WORKER_H
+#ifndef LOCKSTEP_WORKER_H
+#define LOCKSTEP_WORKER_H
 
 #include <stdint.h>
 
