@@ -120,8 +120,7 @@ static int make_input(struct pipeline *pipeline)
 	err = err ?: pods__new(&options->cluster, options->data_dir, parts->loop, &parts->pods);
 	if (err)
 		return err;
-	if (pipeline->options->capture)
-		kernel__enlarge_ring(parts->kernel);
+	kernel__size_ring(parts->kernel, pipeline->samples_per_s, options->capture);
 	parts->stacks = stacks__new(parts->pool, NULL);
 	if (!parts->stacks)
 		return out_of_memory();

@@ -18,7 +18,8 @@
 
 #define MAX_DESCENDANTS 16384
 #define RING_BYTES (8 << 20)
-#define LARGE_NODE_CPUS 64 /* from here on the ring is twice as large */
+#define LARGE_NODE_CPUS 64
+#define HIGH_SAMPLE_RATE 4096 /* a second: the usual ring would fill within a tenth of one */
 
 struct handler {
 	record_handler handle;
@@ -62,8 +63,6 @@ static int fail(const char *action, int err)
 
 static void configure(struct lockstep_bpf *skeleton, const struct scope *scope)
 {
-	bool large = libbpf_num_possible_cpus() >= LARGE_NODE_CPUS;
-
 	skeleton->rodata->scope_all = scope->all;
 	skeleton->rodata->scope_has_cgroups = scope->cgroups.count > 0;
 	skeleton->rodata->scope_has_pids = scope->pids.count > 0;
@@ -71,7 +70,7 @@ static void configure(struct lockstep_bpf *skeleton, const struct scope *scope)
 	bpf_map__set_max_entries(skeleton->maps.scope_roots, scope->pids.count + 1);
 	if (scope->pids.count)
 		bpf_map__set_max_entries(skeleton->maps.scope_members, MAX_DESCENDANTS);
-	bpf_map__set_max_entries(skeleton->maps.records, large ? 2 * RING_BYTES : RING_BYTES);
+	bpf_map__set_max_entries(skeleton->maps.records, RING_BYTES);
 	bpf_program__set_autoload(skeleton->progs.on_move, scope->cgroups.count > 0);
 }
 
@@ -125,9 +124,14 @@ struct lockstep_bpf *kernel__skeleton(const struct kernel *kernel)
 	return kernel->skeleton;
 }
 
-void kernel__enlarge_ring(struct kernel *kernel)
+void kernel__size_ring(struct kernel *kernel, uint64_t samples_per_s, bool captures)
 {
-	bpf_map__set_max_entries(kernel->skeleton->maps.records, 2 * RING_BYTES);
+	struct bpf_map *ring = kernel->skeleton->maps.records;
+
+	if (samples_per_s >= HIGH_SAMPLE_RATE)
+		bpf_map__set_max_entries(ring, 4 * RING_BYTES);
+	else if (captures || libbpf_num_possible_cpus() >= LARGE_NODE_CPUS)
+		bpf_map__set_max_entries(ring, 2 * RING_BYTES);
 }
 
 struct bpf_program *kernel__resume_program(const struct kernel *kernel)

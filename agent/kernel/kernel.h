@@ -26,8 +26,8 @@ typedef void (*loss_visitor)(void *context, enum loss loss, uint64_t count);
 int kernel__open(const struct scope *scope, struct kernel **out);
 void kernel__free(struct kernel *kernel); /* accepts NULL */
 struct lockstep_bpf *kernel__skeleton(const struct kernel *kernel);
-/* For an agent that captures throughout, and so takes far more stacks. Before kernel__load(). */
-void kernel__enlarge_ring(struct kernel *kernel);
+/* Before kernel__load(). An agent that `captures` throughout takes far more stacks. */
+void kernel__size_ring(struct kernel *kernel, uint64_t samples_per_s, bool captures);
 /* Of the programs that see a thread resume after a wait, the one that suits this kernel. */
 struct bpf_program *kernel__resume_program(const struct kernel *kernel);
 

@@ -129,7 +129,7 @@ def test_an_agent_outlives_more_stacks_than_its_cgroup_can_hold(rig, lab, small_
         return sum(message.samples for message in rig.spool.messages()) * WANDERER_STACK_BYTES
 
     rig.collector()
-    agent = rig.agent(inside=small_memory, window="1h", hz=2999)
+    agent = rig.agent(inside=small_memory, window="1h", hz=3999 // os.cpu_count())
     wanderer = lab.spawn(FIXTURES / "wanderer", cgroup=rig.workload.cgroup)
     agent.wait_for(lambda: stack_bytes() > LIMIT_BYTES, "more stacks than fit")
     wanderer.kill()
