@@ -6,6 +6,7 @@
 #include "agent/python/codes.h"
 #include "agent/python/layout.h"
 #include "agent/python/splice.h"
+#include "agent/python/walker.h"
 #include "agent/stacks/stacks.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -41,6 +42,35 @@ static void read_offsets(unsigned int minor, struct input input)
 		layout__adopt_published(&layout, published);
 }
 
+static void fill_heap(struct input input)
+{
+	input__take(&input, heap, sizeof(heap));
+	for (size_t i = 0; i < HEAP_WORDS; i++)
+		if ((heap[i] & 0xff) == POINTER)
+			heap[i] = (uintptr_t)(heap + (heap[i] >> 8) % HEAP_WORDS);
+}
+
+/* The heap starts with the runtime. Its fields and the interpreter's are moved, so that they fit.
+ */
+static void walk_heap(unsigned int minor, struct input input)
+{
+	static struct python_stack stack;
+	struct python_runtime target = { .runtime = (uintptr_t)heap, .code_type = 1 };
+	struct codes *codes = codes__new(pool, NULL, NULL);
+	thread_states states = { 0 };
+
+	fill_heap(input);
+	require(layout__find(minor, &target.layout));
+	target.layout.runtime_interpreters = target.layout.interpreter_threads = 0;
+	target.layout.interpreter_next = target.layout.interpreter_collecting = 8;
+	walker__list(&target, space, &states);
+	if (states.count)
+		require(walker__walk(&target, space, &states, states.items[0].thread_pointer, codes,
+				     &stack) <= sizeof(stack));
+	vector__free(&states);
+	codes__free(codes);
+}
+
 static void search_heap(unsigned int minor, struct input input)
 {
 	struct interpreter interpreter = { .owner_types = { 1, 2, 3, 4, 5 } };
@@ -49,10 +79,7 @@ static void search_heap(unsigned int minor, struct input input)
 	const struct bare_code code = { (uintptr_t)(heap + 32), (uintptr_t)heap,
 					pool__string(pool, "f"), pool__string(pool, "a"), 1 };
 
-	input__take(&input, heap, sizeof(heap));
-	for (size_t i = 0; i < HEAP_WORDS; i++)
-		if ((heap[i] & 0xff) == POINTER)
-			heap[i] = (uintptr_t)(heap + (heap[i] >> 8) % HEAP_WORDS);
+	fill_heap(input);
 	require(layout__find(9 + minor % 2, &interpreter.runtime.layout));
 	if (qualifier__is_ready(&qualifier))
 		qualifier__name(&qualifier, &code);
@@ -96,9 +123,9 @@ static void merge_frames(unsigned int minor, struct input input)
 	require(splice__merge(&splice, out, MAX_FRAMES) <= MAX_FRAMES);
 }
 
-static void (*const readers[])(unsigned int minor, struct input input) = { read_code, read_offsets,
-									   search_heap,
-									   merge_frames };
+static void (*const readers[])(unsigned int minor,
+			       struct input input) = { read_code, read_offsets, search_heap,
+						       merge_frames, walk_heap };
 
 void target__start(void)
 {
