@@ -137,6 +137,22 @@ __noinline int python_announce_code(struct python_scratch *s)
 	return 0;
 }
 
+/* Tries `guess` first. */
+static __always_inline int find_thread(struct python_scratch *s, __u64 thread_pointer, __u64 guess)
+{
+	s->thread = guess;
+	if (guess && python_try_thread(s, thread_pointer) == PYTHON_FOUND)
+		return 0;
+	python_begin_threads(s);
+	for (int i = 0; i < PYTHON_MAX_THREAD_STEPS; i++) {
+		int result = python_try_thread(s, thread_pointer);
+
+		if (result != PYTHON_GO_ON)
+			return result == PYTHON_FOUND ? 0 : -1;
+	}
+	return -1;
+}
+
 __noinline int python__walk(struct python_stack *stack, struct python_scratch *scratch, __u32 pid,
 			    __u64 thread_pointer)
 {
@@ -155,7 +171,7 @@ __noinline int python__walk(struct python_stack *stack, struct python_scratch *s
 	guess = bpf_map_lookup_elem(&python_threads, &key);
 	if (!guess)
 		return 0;
-	if (python_find_thread(scratch, thread_pointer, *guess)) {
+	if (find_thread(scratch, thread_pointer, *guess)) {
 		*guess = 0;
 		return 0;
 	}

@@ -342,27 +342,17 @@ PYTHON_STEP int python_try_thread(struct python_scratch *s, __u64 thread_pointer
 }
 
 /*
- * Finds the thread's state in the interpreters' lists, after trying `guess`. The thread-local
- * pointer to it is no use: that is NULL while the thread has released the GIL.
+ * Makes python_try_thread() go through the interpreters' lists. The thread-local pointer to a
+ * thread's state is no use: that is NULL while the thread has released the GIL.
  */
-PYTHON_INLINE int python_find_thread(struct python_scratch *s, __u64 thread_pointer, __u64 guess)
+PYTHON_INLINE void python_begin_threads(struct python_scratch *s)
 {
-	s->thread = guess;
-	if (guess && python_try_thread(s, thread_pointer) == PYTHON_FOUND)
-		return 0;
 	s->thread = 0;
 	s->interpreter =
 		python_pointer_at(s, s->target.runtime + s->target.layout.runtime_interpreters);
-	for (int i = 0; i < PYTHON_MAX_THREAD_STEPS; i++) {
-		int result = python_try_thread(s, thread_pointer);
-
-		if (result != PYTHON_GO_ON)
-			return result == PYTHON_FOUND ? 0 : -1;
-	}
-	return -1;
 }
 
-/* Walks the thread that python_find_thread() found. Returns the bytes of the stack to keep. */
+/* Walks the thread that python_try_thread() found. Returns the bytes of the stack to keep. */
 PYTHON_INLINE int python_walk_frames(struct python_stack *stack, struct python_scratch *s)
 {
 	__u32 count;

@@ -28,6 +28,9 @@ struct python {
 	struct registry *registry;
 	uint32_t qualifier_budget;
 	uint64_t refilled_ns;
+	thread_states listed; /* of the process whose sleepers were last walked in this turn */
+	uint32_t listed_pid;
+	uint64_t listed_ns;
 	const struct frame *gil_mark, *gc_mark, *unreadable;
 	const struct frame *named[PYTHON_MAX_FRAMES];
 };
@@ -73,6 +76,7 @@ static uint64_t tick(void *context, uint64_t now_ns)
 	python->refilled_ns += seconds * NS_PER_S;
 	python->qualifier_budget = MIN(python->qualifier_budget + seconds * QUALIFIER_READS_PER_S,
 				       QUALIFIER_BURST_READS);
+	python->listed_pid = 0;
 	ring_buffer__consume(python->code_ring);
 	codes__age(python->codes, now_ns);
 	return LOOP_NEVER;
@@ -119,6 +123,7 @@ void python__free(struct python *python)
 	registry__free(python->registry);
 	ring_buffer__free(python->code_ring);
 	codes__free(python->codes);
+	vector__free(&python->listed);
 	pool__drop(python->gil_mark);
 	pool__drop(python->gc_mark);
 	pool__drop(python->unreadable);
@@ -220,7 +225,8 @@ size_t python__splice(struct python *python, struct process *process, const void
 }
 
 size_t python__walk_sleeping(struct python *python, struct process *process,
-			     uint64_t thread_pointer, struct python_stack *stack)
+			     uint64_t thread_pointer, uint64_t asleep_ns,
+			     struct python_stack *stack)
 {
 	const struct python_process *slot = python_process__of(process);
 	struct python_runtime runtime;
@@ -228,5 +234,11 @@ size_t python__walk_sleeping(struct python *python, struct process *process,
 	if (!slot)
 		return 0;
 	runtime = python_process__runtime(slot);
-	return walker__walk(&runtime, process->space, thread_pointer, python->codes, stack);
+	if (python->listed_pid != process->pid || python->listed_ns < asleep_ns) {
+		python->listed_pid = process->pid;
+		python->listed_ns = clock__monotonic_ns();
+		walker__list(&runtime, process->space, &python->listed);
+	}
+	return walker__walk(&runtime, process->space, &python->listed, thread_pointer,
+			    python->codes, stack);
 }

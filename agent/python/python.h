@@ -36,10 +36,11 @@ size_t python__splice(struct python *python, struct process *process, const void
 		      const struct frame **out, size_t capacity, bool *truncated);
 
 /*
- * Walks a thread that is asleep, as BPF would. Returns the bytes of *stack to give
- * python__splice(): 0 if it runs no Python. The caller checks afterwards that it did not wake.
+ * Walks a thread that has slept since `asleep_ns`, as BPF would. Returns the bytes of *stack to
+ * give python__splice(): 0 if it runs no Python. The caller checks afterwards that it did not wake.
  */
 size_t python__walk_sleeping(struct python *python, struct process *process,
-			     uint64_t thread_pointer, struct python_stack *stack);
+			     uint64_t thread_pointer, uint64_t asleep_ns,
+			     struct python_stack *stack);
 
 #endif

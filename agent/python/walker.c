@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#define NO_THREAD UINT64_MAX
+
 struct walker {
 	struct python_scratch scratch; /* first, so that the walk's steps can find the rest */
 	struct address_space *space;
@@ -57,12 +59,36 @@ static int python_announce_code(struct python_scratch *s)
 	return err;
 }
 
+void walker__list(const struct python_runtime *target, struct address_space *space,
+		  thread_states *states)
+{
+	struct walker walker = { .scratch.target = *target, .space = space };
+	struct python_scratch *s = &walker.scratch;
+
+	states->count = 0;
+	python_begin_threads(s);
+	for (int i = 0; i < PYTHON_MAX_THREAD_STEPS; i++) {
+		struct thread_state_place place = { .address = s->thread };
+
+		if (python_try_thread(s, NO_THREAD) != PYTHON_GO_ON)
+			return;
+		place.thread_pointer = python_word(s, target->layout.thread_id);
+		if (place.address && vector__push(states, place))
+			return;
+	}
+}
+
 size_t walker__walk(const struct python_runtime *target, struct address_space *space,
-		    uint64_t thread_pointer, struct codes *codes, struct python_stack *stack)
+		    const thread_states *states, uint64_t thread_pointer, struct codes *codes,
+		    struct python_stack *stack)
 {
 	struct walker walker = { .scratch.target = *target, .space = space, .codes = codes };
 
-	if (python_find_thread(&walker.scratch, thread_pointer, 0))
-		return 0;
-	return python_walk_frames(stack, &walker.scratch);
+	vector__each(place, states) {
+		walker.scratch.thread = place->address;
+		if (place->thread_pointer == thread_pointer &&
+		    python_try_thread(&walker.scratch, thread_pointer) == PYTHON_FOUND)
+			return python_walk_frames(stack, &walker.scratch);
+	}
+	return 0;
 }

@@ -145,7 +145,7 @@ const struct stack *thread_listing__read_stack(struct thread_listing *listing,
 		copy_stack(process->space, whole, copy);
 		whole->python_bytes = python__walk_sleeping(
 			listing->parts->python, process, whole->thread_pointer,
-			(struct python_stack *)(copy + whole->stack_bytes));
+			thread->header.time_ns, (struct python_stack *)(copy + whole->stack_bytes));
 	}
 	if (!has_not_run(listing, thread))
 		return NULL;

@@ -127,8 +127,14 @@ static int tear_down(void **state)
 
 static size_t walk(struct world *world)
 {
-	return walker__walk(&world->target, world->space, THREAD_POINTER, world->codes,
-			    &world->stack);
+	thread_states states = { 0 };
+	size_t bytes;
+
+	walker__list(&world->target, world->space, &states);
+	bytes = walker__walk(&world->target, world->space, &states, THREAD_POINTER, world->codes,
+			     &world->stack);
+	vector__free(&states);
+	return bytes;
 }
 
 static const struct frame *walk_to_leaf(struct world *world)
