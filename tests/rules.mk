@@ -4,6 +4,15 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(O)/unit/%,$(UNIT_SOURCES))
 # Any other file in a side's folder is a helper that its tests may use.
 unit_helpers = $(call objects,$(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/$(1)/*.c)))
 
+# Most tests load BPF programs. With `SUDO=`, or no sudo, a user's run skips those.
+SUDO ?= $(if $(filter 0,$(shell id -u)),,$(shell command -v sudo))
+E2E_ENV = LOCKSTEP_BUILD=$(abspath $(O))
+ifneq ($(SUDO),)
+E2E_ENV := $(SUDO) --preserve-env=LOCKSTEP_TRACES,LOCKSTEP_PATIENCE env $(E2E_ENV) \
+	PATH="$$PATH:/usr/sbin" LOCKSTEP_CACHE=$(CACHE) PYENV_ROOT="$${PYENV_ROOT:-$$HOME/.pyenv}" \
+	PYTHONDONTWRITEBYTECODE=1 PYTEST_ADDOPTS='-p no:cacheprovider'
+endif
+
 .PHONY: test test-unit test-asan test-e2e fixtures
 
 $(O)/obj/libunit-common.a: $(call unit_helpers,common)
@@ -42,4 +51,5 @@ test-asan: ## Run the unit tests under AddressSanitizer and UndefinedBehaviorSan
 		SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all' test-unit
 
 test-e2e: all fixtures ## Run the end-to-end tests; ARGS goes to pytest
-	$(Q)LOCKSTEP_BUILD=$(abspath $(O)) $(VENV)/bin/pytest $(or $(ARGS),tests/e2e)
+	$(if $(SUDO),@echo 'Loading BPF programs needs root; give make SUDO= to skip those tests.')
+	$(Q)$(E2E_ENV) $(VENV)/bin/pytest $(or $(ARGS),tests/e2e)
