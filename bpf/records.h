@@ -20,10 +20,17 @@ enum record_kind {
 	RECORD_SYNC,
 	RECORD_WAIT,        /* struct wait_record */
 	RECORD_WAIT_STACK,  /* struct wait_stack_record */
-	RECORD_THREAD_DUMP, /* struct record_header: a running thread that a dump wants */
+	RECORD_THREAD_DUMP, /* struct sample_record: a running thread that a dump wants */
 	RECORD_COLLECTIVE,
 	RECORD_CUPTI_CALL = 15,
 	RECORD_KIND_COUNT = 16,
+};
+
+/* Why a clock runs the sampler. One program serves all, as verifying each takes about 50 ms. */
+enum tick_purpose {
+	TICK_PROFILE,
+	TICK_TIMELINE, /* at a capture's own rate */
+	TICK_DUMP,     /* catches the running threads that a dump lacks */
 };
 
 enum record_flags {

@@ -2,6 +2,7 @@
 #include "bpf/cost.h"
 #include "bpf/mappings.h"
 #include "bpf/registers_x86_64.h"
+#include "bpf/waits.h"
 
 /* The processes whose capture has a rate of its own. No other pays for it. */
 struct {
@@ -11,46 +12,57 @@ struct {
 	__type(value, __u8);
 } timeline_processes SEC(".maps");
 
-static __always_inline int take_sample(void *ctx, __u8 flags)
+/* Fills in the record, and says whether this tick is to send it. */
+static __always_inline bool choose(struct sample_record *record, struct task_struct *task,
+				   enum tick_purpose purpose)
+{
+	const struct thread_pace *pace = purpose == TICK_PROFILE ? cost__pace(task) : NULL;
+	const __u8 *caught;
+
+	if (pace) {
+		record->ticks = pace->sample_every;
+		if (bpf_get_prandom_u32() % record->ticks)
+			return false;
+	}
+	record__init(&record->header, RECORD_SAMPLE, task);
+	if (purpose == TICK_PROFILE)
+		return true;
+	if (purpose == TICK_TIMELINE) {
+		record->header.flags = RECORD_TIMELINE_ONLY;
+		return bpf_map_lookup_elem(&timeline_processes, &record->header.pid);
+	}
+	record->header.kind = RECORD_THREAD_DUMP;
+	caught = bpf_map_lookup_elem(&dump_wanted, &record->header.tid);
+	return caught && !*caught;
+}
+
+SEC("perf_event")
+int sample(void *ctx)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct sample_record record = { .ticks = 1 };
-	const struct thread_pace *pace;
+	enum tick_purpose purpose = bpf_get_attach_cookie(ctx);
+	int err;
 
-	if (!task_in_scope(task))
-		return 0;
-	pace = flags & RECORD_TIMELINE_ONLY ? NULL : cost__pace(task);
-	if (pace) {
-		record.ticks = pace->sample_every;
-		if (bpf_get_prandom_u32() % record.ticks)
-			return 0;
-	}
-	record__init(&record.header, RECORD_SAMPLE, task);
-	record.header.flags = flags;
-	if ((flags & RECORD_TIMELINE_ONLY) &&
-	    !bpf_map_lookup_elem(&timeline_processes, &record.header.pid))
+	if (!task_in_scope(task) || !choose(&record, task, purpose))
 		return 0;
 	/* The context starts with the interrupted registers. */
 	if (in_user_mode((struct pt_regs *)ctx)) {
 		ctx = NULL;
 		mappings__settle(task);
 	}
-	if (snapshot__emit(ctx, &records, SNAPSHOT_IN_SAMPLER, &record.header, sizeof(record)))
+	err = snapshot__emit(ctx, &records, SNAPSHOT_IN_SAMPLER, &record.header, sizeof(record));
+	if (record.header.kind == RECORD_THREAD_DUMP) {
+		__u8 *caught = bpf_map_lookup_elem(&dump_wanted, &record.header.tid);
+
+		if (caught)
+			*caught = !err;
+		return 0;
+	}
+	if (err)
 		counter__add(COUNTER_SAMPLES_DROPPED);
 	cost__charge(record.header.pid, record.header.tid,
-		     flags & RECORD_TIMELINE_ONLY ? COST_CAPTURE : COST_SAMPLING,
+		     record.header.flags & RECORD_TIMELINE_ONLY ? COST_CAPTURE : COST_SAMPLING,
 		     cost__since(record.header.time_ns));
 	return 0;
-}
-
-SEC("perf_event")
-int sample(void *ctx)
-{
-	return take_sample(ctx, 0);
-}
-
-SEC("perf_event")
-int sample_timeline(void *ctx)
-{
-	return take_sample(ctx, RECORD_TIMELINE_ONLY);
 }

@@ -1,4 +1,4 @@
-/* threads.bpf.c - lists the threads that are off the CPU, and catches running ones for a dump. */
+/* threads.bpf.c - lists the threads that are off the CPU, and those that a dump wants. */
 #include "bpf/waits.h"
 
 #define TASK_UNINTERRUPTIBLE 0x2
@@ -7,14 +7,6 @@
 /* The agent sets these before each listing. */
 __u32 listing_mode = LISTING_WAITS;
 __u64 listing_claim_before_ns = 0;
-
-/* The threads that a dump still lacks. Before Linux 6.1 a sampler's maps must be preallocated. */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 16384);
-	__type(key, __u32);
-	__type(value, __u8);
-} dump_wanted SEC(".maps");
 
 struct described_thread {
 	struct listed_thread thread;
@@ -155,21 +147,4 @@ int has_not_run(struct bpf_raw_tracepoint_args *ctx)
 	struct task_struct *task = (void *)ctx->args[0];
 
 	return !is_on_cpu(task) && switches_of(task) == ctx->args[1];
-}
-
-SEC("perf_event")
-int catch_running(void *ctx)
-{
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct record_header record;
-	__u8 *caught;
-
-	if (!task_in_scope(task))
-		return 0;
-	record__init(&record, RECORD_THREAD_DUMP, task);
-	caught = bpf_map_lookup_elem(&dump_wanted, &record.tid);
-	if (caught && !*caught)
-		*caught = !snapshot__emit(ctx, &records, SNAPSHOT_IN_SAMPLER, &record,
-					  sizeof(record));
-	return 0;
 }

@@ -34,6 +34,14 @@ struct {
 	__type(value, struct thread_waits);
 } thread_waits SEC(".maps") __weak;
 
+/* The threads that a dump still lacks. Before Linux 6.1 a sampler's maps must be preallocated. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 16384);
+	__type(key, __u32);
+	__type(value, __u8);
+} dump_wanted SEC(".maps") __weak;
+
 /* NULL if the thread is not followed. */
 static __always_inline struct thread_waits *thread_waits__find(struct task_struct *task)
 {

@@ -259,7 +259,8 @@ int kernel__load(struct kernel *kernel)
 
 int kernel__start_sampling(struct kernel *kernel, unsigned int hz)
 {
-	return ticker__new(bpf_program__fd(kernel->skeleton->progs.sample), hz, &kernel->sampler);
+	return ticker__new(bpf_program__fd(kernel->skeleton->progs.sample), TICK_PROFILE, hz,
+			   &kernel->sampler);
 }
 
 int kernel__set_timeline_rate(struct kernel *kernel, unsigned int hz)
@@ -269,7 +270,7 @@ int kernel__set_timeline_rate(struct kernel *kernel, unsigned int hz)
 	if (!hz)
 		return 0;
 	kernel->timeline_period_ns = NS_PER_S / hz;
-	return ticker__new(bpf_program__fd(kernel->skeleton->progs.sample_timeline), hz,
+	return ticker__new(bpf_program__fd(kernel->skeleton->progs.sample), TICK_TIMELINE, hz,
 			   &kernel->timeline_sampler);
 }
 

@@ -1,5 +1,6 @@
 #include "agent/kernel/ticker.h"
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/perf_event.h>
@@ -31,29 +32,42 @@ int ticker__open_event(int cpu, unsigned int hz)
 	return fd < 0 ? -errno : fd;
 }
 
-static int start_cpu(struct ticker *ticker, int cpu, int program_fd, unsigned int hz)
+/* Returns the link's fd, which keeps the event open, or -errno. */
+static int link_event(int event_fd, int program_fd, enum tick_purpose purpose)
 {
-	int fd = ticker__open_event(cpu, hz);
+	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = purpose);
 
-	if (fd < 0)
-		return fd == -ENODEV ? 0 : fd; /* the CPU is offline */
-	if (vector__push(&ticker->fds, fd)) {
-		close(fd);
+	if (ioctl(event_fd, PERF_EVENT_IOC_ENABLE, 0))
+		return -errno;
+	return bpf_link_create(program_fd, event_fd, BPF_PERF_EVENT, &options);
+}
+
+static int start_cpu(struct ticker *ticker, int cpu, int program_fd, enum tick_purpose purpose,
+		     unsigned int hz)
+{
+	int event_fd = ticker__open_event(cpu, hz), link_fd;
+
+	if (event_fd < 0)
+		return event_fd == -ENODEV ? 0 : event_fd; /* the CPU is offline */
+	link_fd = link_event(event_fd, program_fd, purpose);
+	close(event_fd);
+	if (link_fd < 0)
+		return link_fd;
+	if (vector__push(&ticker->fds, link_fd)) {
+		close(link_fd);
 		return -ENOMEM;
 	}
-	if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd) || ioctl(fd, PERF_EVENT_IOC_ENABLE, 0))
-		return -errno;
 	return 0;
 }
 
-int ticker__new(int program_fd, unsigned int hz, struct ticker **out)
+int ticker__new(int program_fd, enum tick_purpose purpose, unsigned int hz, struct ticker **out)
 {
 	struct ticker *ticker = calloc(1, sizeof(*ticker));
 	int cpus = libbpf_num_possible_cpus();
 	int err = ticker ? MIN(cpus, 0) : -ENOMEM;
 
 	for (int cpu = 0; !err && cpu < cpus; cpu++)
-		err = start_cpu(ticker, cpu, program_fd, hz);
+		err = start_cpu(ticker, cpu, program_fd, purpose, hz);
 	if (err) {
 		log_error("cannot sample at %u Hz: %s; run `lockstep doctor`", hz, strerror(-err));
 		ticker__free(ticker);

@@ -12,6 +12,8 @@
 #define MAX_STRING_TABLE_BYTES (512U << 20)
 #define CHUNK_SYMBOLS 1024
 #define CHUNK_BYTES 32768
+#define DIGIT_BITS 11 /* three digits cover an address */
+#define DIGIT_VALUES (1U << DIGIT_BITS)
 
 struct entry {
 	uint32_t address; /* from symbols.base */
@@ -106,12 +108,35 @@ static int index_symbol(void *context, const struct table *table, size_t index,
 					    table->file == symbols->debug });
 }
 
-static int compare_entries(const void *left, const void *right)
+/* A stable counting sort by one digit of the address. */
+static void sort_by_digit(const struct entry *from, struct entry *to, size_t count,
+			  unsigned int shift)
 {
-	const struct entry *a = left, *b = right;
+	uint32_t starts[DIGIT_VALUES + 1] = { 0 };
 
-	return a->address != b->address ? COMPARE(a->address, b->address)
-					: COMPARE(a->index, b->index);
+	for (size_t i = 0; i < count; i++)
+		starts[(from[i].address >> shift) % DIGIT_VALUES + 1]++;
+	for (size_t digit = 1; digit < DIGIT_VALUES; digit++)
+		starts[digit] += starts[digit - 1];
+	for (size_t i = 0; i < count; i++)
+		to[starts[(from[i].address >> shift) % DIGIT_VALUES]++] = from[i];
+}
+
+/* Into an array that just fits. qsort() takes ten times as long for PyTorch's library. */
+static int sort_entries(struct symbols *symbols)
+{
+	size_t count = symbols->entries.count;
+	struct entry *sorted = calloc(count, sizeof(*sorted));
+
+	if (!sorted)
+		return -ENOMEM;
+	sort_by_digit(symbols->entries.items, sorted, count, 0);
+	sort_by_digit(sorted, symbols->entries.items, count, DIGIT_BITS);
+	sort_by_digit(symbols->entries.items, sorted, count, 2 * DIGIT_BITS);
+	free(symbols->entries.items);
+	symbols->entries.items = sorted;
+	symbols->entries.capacity = count;
+	return 0;
 }
 
 struct symbols *symbols__new(const struct elf_file *file, const struct origin *origin)
@@ -119,7 +144,6 @@ struct symbols *symbols__new(const struct elf_file *file, const struct origin *o
 	const Elf64_Phdr *first = elf_file__segment_of_type(file, PT_LOAD);
 	struct symbols *symbols = calloc(1, sizeof(*symbols));
 	struct table own = best_table(file), debug;
-	struct entry *fitted;
 
 	if (!symbols)
 		return NULL;
@@ -132,15 +156,9 @@ struct symbols *symbols__new(const struct elf_file *file, const struct origin *o
 	symbols->damaged = file->damaged;
 	symbols->damaged |= each_symbol(&own, index_symbol, symbols) != 0;
 	symbols->damaged |= each_symbol(&debug, index_symbol, symbols) != 0;
-	if (!symbols->entries.count)
-		return symbols;
-
-	qsort(symbols->entries.items, symbols->entries.count, sizeof(struct entry),
-	      compare_entries);
-	fitted = reallocarray(symbols->entries.items, symbols->entries.count, sizeof(*fitted));
-	if (fitted) {
-		symbols->entries.items = fitted;
-		symbols->entries.capacity = symbols->entries.count;
+	if (symbols->entries.count && sort_entries(symbols)) {
+		symbols__free(symbols);
+		return NULL;
 	}
 	return symbols;
 }

@@ -191,7 +191,7 @@ static uint64_t tick(void *context, uint64_t now_ns)
 		return LOOP_NEVER;
 	}
 	if (!dumps->catcher)
-		ticker__new(bpf_program__fd(dumps->skeleton->progs.catch_running), CATCH_HZ,
+		ticker__new(bpf_program__fd(dumps->skeleton->progs.sample), TICK_DUMP, CATCH_HZ,
 			    &dumps->catcher);
 	return dumps->retry_ns;
 }
