@@ -10,8 +10,7 @@
 #define SPARE_SCRATCHES 16
 #define UPROBE_SLOT_BYTES 128
 #define PYTHON_CHUNK_BYTES 1024
-#define SMALLEST_RECORD_BYTES (8 * 1024)
-#define LARGEST_RECORD_BYTES (192 * 1024)
+#define LARGEST_RECORD_KIB 152
 
 struct scratch {
 	__u64 busy;
@@ -23,7 +22,11 @@ struct scratch {
 	struct python_scratch python_scratch;
 };
 
-_Static_assert(LARGEST_RECORD_BYTES * 3 / 2 < RECORD_MAX_BYTES, "the agent maps any record");
+_Static_assert(LARGEST_RECORD_KIB * 1024UL < RECORD_MAX_BYTES, "the agent maps any record");
+_Static_assert(RECORD_MAX_FIXED_BYTES + sizeof(struct stack_snapshot) + SNAPSHOT_MAX_STACK_BYTES +
+			       SNAPSHOT_MAX_PYTHON_BYTES + PAGE_BYTES <=
+		       LARGEST_RECORD_KIB * 1024UL,
+	       "any snapshot fits");
 _Static_assert(sizeof(struct python_stack) <= SNAPSHOT_MAX_PYTHON_BYTES, "the area fits");
 
 struct {
@@ -199,28 +202,14 @@ static __always_inline void copy_python(void *to, __u64 room, const struct scrat
 	}
 }
 
-/*
- * The stack goes straight into the ring. A reservation's size must be a constant to the verifier,
- * so it is the first of a series of sizes that is enough. The unused end is never touched.
- */
-static __always_inline int submit(void *ring, struct scratch *scratch, struct record_header *record,
-				  __u32 fixed_bytes)
+/* The stack goes straight into the ring. The unused end of the reservation is never touched. */
+static __noinline int submit_sized(void *ring, struct scratch *scratch,
+				   struct record_header *record, __u64 fixed_bytes, __u64 size)
 {
 	struct stack_snapshot *snapshot = &scratch->snapshot, *copy;
 	__u64 head_bytes = fixed_bytes + sizeof(*snapshot);
-	__u64 needed = head_bytes + snapshot->stack_bytes + snapshot->python_bytes + PAGE_BYTES;
-	__u64 size = SMALLEST_RECORD_BYTES;
 	struct record_header *out;
 
-	while (size < LARGEST_RECORD_BYTES) {
-		__u64 wanted = needed;
-
-		barrier_var(wanted);
-		if (size >= wanted)
-			break;
-		size += size / 2;
-		barrier_var(size);
-	}
 	out = bpf_ringbuf_reserve(ring, size, 0);
 	if (!out)
 		return -ENOSPC;
@@ -233,6 +222,39 @@ static __always_inline int submit(void *ring, struct scratch *scratch, struct re
 	copy_python(copy + 1, size - head_bytes, scratch);
 	bpf_ringbuf_submit(out, ring__wakeup_flags(ring));
 	return 0;
+}
+
+/*
+ * A reservation's size must be a constant to the verifier, so it is the first of a series that is
+ * enough. Each size has a call of its own, and the asm keeps clang from merging them. Where their
+ * paths meet, Linux 7.3 goes over the whole program several times, at four times the cost.
+ */
+#define RETURN_IF_FITS(kib)                                                                        \
+	do {                                                                                       \
+		if (needed <= (kib)*1024ULL) {                                                     \
+			int err = submit_sized(ring, scratch, record, fixed_bytes, (kib)*1024ULL); \
+                                                                                                   \
+			asm volatile("" : "+r"(err) : "i"(kib));                                   \
+			return err;                                                                \
+		}                                                                                  \
+	} while (0)
+
+static __always_inline int submit(void *ring, struct scratch *scratch, struct record_header *record,
+				  __u64 fixed_bytes)
+{
+	const struct stack_snapshot *snapshot = &scratch->snapshot;
+	__u64 needed = fixed_bytes + sizeof(*snapshot) + snapshot->stack_bytes +
+		       snapshot->python_bytes + PAGE_BYTES;
+
+	RETURN_IF_FITS(8);
+	RETURN_IF_FITS(12);
+	RETURN_IF_FITS(18);
+	RETURN_IF_FITS(27);
+	RETURN_IF_FITS(40);
+	RETURN_IF_FITS(60);
+	RETURN_IF_FITS(90);
+	RETURN_IF_FITS(LARGEST_RECORD_KIB);
+	return -ENOSPC;
 }
 
 /* Returns the index of a spare that is now busy, or -1. Global, so that it is verified only once.
@@ -250,7 +272,7 @@ __noinline int snapshot_claim_spare(void)
 }
 
 __hidden int snapshot__emit(void *ctx, void *ring, enum snapshot_context context,
-			    struct record_header *record, __u32 fixed_bytes)
+			    struct record_header *record, __u64 fixed_bytes)
 {
 	__u32 key = context;
 	struct scratch *scratch = bpf_map_lookup_elem(&snapshot_scratch, &key);

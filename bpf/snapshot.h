@@ -49,8 +49,10 @@ static __always_inline __u64 ring__wakeup_flags(void *ring)
  * thread. `fixed_bytes` is a constant multiple of 8, at most RECORD_MAX_FIXED_BYTES. The last
  * quarter of the ring is left for records with no snapshot. Returns 0, or -ENOSPC or -EBUSY when
  * nothing was emitted: the caller counts the loss, or emits the record alone.
+ *
+ * The size has 64 bits because Linux 6.1 forgets a narrower constant once it is on the stack.
  */
 __hidden int snapshot__emit(void *ctx, void *ring, enum snapshot_context context,
-			    struct record_header *record, __u32 fixed_bytes);
+			    struct record_header *record, __u64 fixed_bytes);
 
 #endif
