@@ -8,7 +8,7 @@
 
 /* Shares of the budget. The rest is left for what no timer sees, and for GPU windows. */
 #define STEADY_SHARE 0.6
-#define STEADY_SHARE_WITH_WINDOWS 0.35
+#define STEADY_SHARE_WITH_WINDOWS 0.2
 /* These are kept whatever else takes, or a profile would just end. */
 #define SMALLEST_SAMPLING_SHARE 0.2
 #define SMALLEST_WAITS_SHARE 0.1

@@ -7,7 +7,7 @@
 #include "common/macros.h"
 
 /* The rest is left for what no timer sees: interrupts' entry, and the caches that we disturb. */
-#define AIM 0.7
+#define AIM 0.55
 /* Windows keep this share of the budget whatever else takes, or profiles would just end. */
 #define SMALLEST_SHARE 0.1
 /* They keep this much while the whole still fits: shorter ones miss a job's few long kernels. */

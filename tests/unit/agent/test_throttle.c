@@ -62,7 +62,7 @@ static void a_cost_that_cannot_be_shed_ends_no_profile(void **state UNUSED)
 
 static void gpu_windows_come_before_stacks_of_waits(void **state UNUSED)
 {
-	struct thread_load load = { 0.0005, 0.0005, 0.002, STACK_NS, .has_windows = true };
+	struct thread_load load = { 0.0001, 0.00015, 0.002, STACK_NS, .has_windows = true };
 	struct thread_pace pace;
 
 	assert_true(throttle__pace(&governed, &load, &pace));
