@@ -187,8 +187,8 @@ def fleet(lab):
         kafka = start_kafka(lab, cleanups)
         postgres = cleanups.enter_context(closing(Postgres()))
         runs = [Run(cleanups, kafka, small, postgres), *(Run(cleanups, kafka, n) for n in FLEETS)]
-        lags = [run.catch_up() for run in runs]
-        show(f"{runs[-1].name}: from the last message to its commit", lags[-1:], "s", WINDOW_S)
+        lag_s, *_ = [run.catch_up() for run in reversed(runs)]
+        show(f"{runs[-1].name}: from the last message to its commit", [lag_s], "s", WINDOW_S)
         _, few, many = (run.conclude() for run in runs)
     for what, less, more in zip(("CPU", "memory"), few, many, strict=True):
         name = f"The collector's {what} with {large:,} nodes, over that with {small:,}"

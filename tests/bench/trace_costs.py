@@ -22,7 +22,7 @@ def export(lab):
         ) as process:
             _, status, usage = os.wait4(process.pid, 0)
         assert status == 0
-        what = f"export {RANKS} ranks, {EVENTS // 10**6} million events, to {name}"
+        what = f"Exporting {RANKS:,} ranks and {EVENTS // 10**6} million events to {name}"
         show(f"{what}: time", [time.monotonic() - start], "s", target=60)
         show(f"{what}: CPU", [usage.ru_utime + usage.ru_stime], "s")
         show(f"{what}: memory", [usage.ru_maxrss * 1024 / 1e6], "MB", target=1000)
