@@ -195,29 +195,6 @@ static int store_held(struct kafka_source *s)
 	return 0;
 }
 
-static int pump(struct source *source)
-{
-	struct kafka_source *s = (struct kafka_source *)source;
-	char why[512];
-	eventfd_t wakeups;
-	int err;
-
-	eventfd_read(source->fd, &wakeups);
-	if (rd_kafka_fatal_error(s->kafka, why, sizeof(why))) {
-		log_error("the Kafka client cannot go on: %s", why);
-		return -ENOTRECOVERABLE;
-	}
-	err = s->stage == STAGE_SUBSCRIBED ? 0 : prepare_topics(s);
-	err = err ?: expiries__record(&s->expiries, s->ingest->store);
-	if (!s->held_count)
-		fetch(s);
-	if (s->assigned >= 0 && !store__is_shared(s->ingest->store))
-		warn_if_shared(s);
-	if (!s->held_count)
-		return err;
-	return store_held(s) ?: 1;
-}
-
 static void free_queue(rd_kafka_queue_t *queue)
 {
 	if (!queue)
@@ -226,20 +203,18 @@ static void free_queue(rd_kafka_queue_t *queue)
 	rd_kafka_queue_destroy(queue);
 }
 
-static void close_source(struct source *source)
+static void stop_client(struct kafka_source *s)
 {
-	struct kafka_source *s = (struct kafka_source *)source;
-
 	release_held(s);
-	if (s->kafka) {
-		rd_kafka_consumer_close(s->kafka); /* commits the stored offsets */
-		free_queue(s->consumer_queue);
-		free_queue(s->admin_queue);
-		rd_kafka_destroy(s->kafka);
-	}
-	if (source->fd >= 0)
-		close(source->fd);
-	free(s);
+	if (!s->kafka)
+		return;
+	rd_kafka_consumer_close(s->kafka); /* commits the stored offsets */
+	free_queue(s->consumer_queue);
+	free_queue(s->admin_queue);
+	rd_kafka_destroy(s->kafka);
+	s->kafka = NULL;
+	s->stage = STAGE_TO_CREATE;
+	s->assigned = -1;
 }
 
 static int start_client(struct kafka_source *s)
@@ -277,9 +252,6 @@ static int watch_queues(struct kafka_source *s)
 {
 	const eventfd_t one = 1;
 
-	s->source.fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-	if (s->source.fd < 0)
-		return -errno;
 	rd_kafka_poll_set_consumer(s->kafka);
 	s->consumer_queue = rd_kafka_queue_get_consumer(s->kafka);
 	s->admin_queue = rd_kafka_queue_new(s->kafka);
@@ -292,6 +264,43 @@ static int watch_queues(struct kafka_source *s)
 	return 0;
 }
 
+static int pump(struct source *source)
+{
+	struct kafka_source *s = (struct kafka_source *)source;
+	char why[512];
+	eventfd_t wakeups;
+	int err;
+
+	eventfd_read(source->fd, &wakeups);
+	if (rd_kafka_fatal_error(s->kafka, why, sizeof(why))) {
+		/* A broker that crashed may have forgotten who held the id last. */
+		log_warn_limited(
+			"the Kafka consumer had a fatal error (%s), so a new one takes over; if "
+			"this repeats, check that no two collectors share a group.instance.id",
+			why);
+		stop_client(s);
+		if (start_client(s) || watch_queues(s))
+			return -ENOTRECOVERABLE;
+	}
+	err = s->stage == STAGE_SUBSCRIBED ? 0 : prepare_topics(s);
+	err = err ?: expiries__record(&s->expiries, s->ingest->store);
+	if (!s->held_count)
+		fetch(s);
+	if (s->assigned >= 0 && !store__is_shared(s->ingest->store))
+		warn_if_shared(s);
+	if (!s->held_count)
+		return err;
+	return store_held(s) ?: 1;
+}
+
+static void close_source(struct source *source)
+{
+	stop_client((struct kafka_source *)source);
+	if (source->fd >= 0)
+		close(source->fd);
+	free(source);
+}
+
 int kafka_source__open(const struct kafka_source_options *options, const struct ingest *ingest,
 		       struct source **out)
 {
@@ -300,14 +309,14 @@ int kafka_source__open(const struct kafka_source_options *options, const struct 
 
 	if (!s)
 		return -ENOMEM;
-	s->source = (struct source){ pump, close_source, -1 };
+	s->source = (struct source){ pump, close_source, eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC) };
 	s->options = options;
 	s->ingest = ingest;
 	s->assigned = -1;
 	s->expiries.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	for (int topic = 0; topic < TOPIC_COUNT; topic++)
 		kafka__topic_name(&options->kafka, topic, s->topics[topic]);
-	err = start_client(s) ?: watch_queues(s);
+	err = s->source.fd < 0 ? -errno : start_client(s) ?: watch_queues(s);
 	if (err) {
 		close_source(&s->source);
 		return err;

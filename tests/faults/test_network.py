@@ -1,8 +1,9 @@
 """Between the agent and the store: outages, partitions, rebalances, expiry and bad messages."""
 
 import subprocess
+from contextlib import closing
 
-from confluent_kafka import TopicPartition
+from confluent_kafka import Consumer, TopicPartition
 
 from cluster import results
 from harness import PYTHON, wait_until
@@ -82,6 +83,18 @@ def test_a_rebalance_to_a_collector_that_leaves_and_a_replay_from_offset_0(rig, 
     rig.collector(group="replay")
     lab.catch_up(kafka, "replay")
     assert not message_losses(rig.audit())
+
+
+def test_a_fatal_consumer_error_loses_nothing(rig, lab, kafka):
+    """Kafka fences a static member when another joins with its id."""
+    collector = rig.collector(kafka="group.instance.id=one")
+    agent = rig.agent()
+    rig.flow()
+    twin = {"group.id": lab.topic("main"), "group.instance.id": "one", "enable.auto.commit": False}
+    with closing(Consumer({"bootstrap.servers": kafka.address, "log_level": 0} | twin)) as consumer:
+        consumer.subscribe([lab.topic("profiles")])
+        collector.wait_for_output("fatal error .*fenced.* a new one takes over")
+    assert not message_losses(rig.finish(agent))
 
 
 def expire(rig, first_messages):

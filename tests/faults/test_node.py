@@ -39,13 +39,14 @@ def test_an_agents_full_disk_drops_and_counts(small_disk, rig):
 
 
 def test_a_collectors_full_disk_loses_nothing(small_disk, rig, lab):
+    """It lasts until the collector has been put out of its group."""
     lab.data = small_disk / "store"
-    collector = rig.collector()
+    collector = rig.collector(kafka="max.poll.interval.ms=10000")
     agent = rig.agent()
     rig.flow()
     ballast = fill(small_disk)
     collector.wait_for_output("cannot store messages .No space left on device")
-    rig.wait_for_more(10)
+    collector.wait_for_output("maximum poll interval")
     assert collector.get("/api/v1/profile", job=JOB, format="collapsed").count(b";burn (") > 0
     assert collector.stderr.count("free some space") <= collector.stderr.count("cannot store") + 1
     ballast.unlink()
