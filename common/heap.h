@@ -4,5 +4,7 @@
 
 /* Or else each message's buffers would come from the kernel anew, and go back to it. */
 void heap__keep_freed_buffers(void);
+/* Gives the kernel what is free, for when a thread's rare and large job is done. */
+void heap__return_freed(void);
 
 #endif

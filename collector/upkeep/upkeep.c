@@ -7,6 +7,7 @@
 #include "collector/store/slots.h"
 #include "collector/upkeep/summaries.h"
 #include "common/clock.h"
+#include "common/heap.h"
 #include "common/log.h"
 #include "common/macros.h"
 #include "common/worker.h"
@@ -16,6 +17,7 @@
 #define IDLE_NS NS_PER_S
 #define RETRY_NS (5 * NS_PER_S)
 #define RETENTION_EVERY_NS (10 * NS_PER_S)
+#define HEAP_EVERY_NS (10 * NS_PER_S)
 #define DUTY_NS (60 * NS_PER_S)
 
 struct upkeep {
@@ -23,6 +25,7 @@ struct upkeep {
 	struct store *store;
 	struct worker *worker;
 	uint64_t retention_ns; /* when it is next due, on the monotonic clock */
+	uint64_t heap_ns;      /* likewise */
 };
 
 #define FIELD(name) offsetof(struct upkeep_options, name)
@@ -89,6 +92,15 @@ static int summarise(struct upkeep *u, uint64_t now_ns)
 	return u->options.summarises ? summaries__make(u->store, now_ns) : 0;
 }
 
+/* Or else the collector would stay as large as its largest summary made it. */
+static void tidy_heap(struct upkeep *u)
+{
+	if (clock__monotonic_ns() < u->heap_ns)
+		return;
+	heap__return_freed();
+	u->heap_ns = clock__monotonic_ns() + HEAP_EVERY_NS;
+}
+
 /* One chore that fails, as for lack of space, does not stop the others, which may free some. */
 static uint64_t take_turn(void *u)
 {
@@ -110,6 +122,8 @@ static uint64_t take_turn(void *u)
 			failed = true;
 		}
 	}
+	if (!busy)
+		tidy_heap(u);
 	return busy ? 0 : failed ? RETRY_NS : IDLE_NS;
 }
 
