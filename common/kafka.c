@@ -199,8 +199,8 @@ static const char *scram_hint(const char *reason)
 	if (rd_kafka_version() >= FIRST_SOUND_SCRAM_VERSION || !strstr(reason, "SCRAM"))
 		return "";
 	return ". Kafka 4 also refuses the right password from this librdkafka: SCRAM needs 2.6.1 "
-	       "or "
-	       "later there, so upgrade it, or use PLAIN over TLS";
+	       "or later there, as Debian 13 and lockstep's image have. Use one of those, or PLAIN "
+	       "over TLS";
 }
 
 void kafka__report_error(rd_kafka_t *client, int error, const char *reason, void *opaque UNUSED)

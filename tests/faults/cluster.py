@@ -5,10 +5,9 @@ from typing import NamedTuple
 from confluent_kafka import admin as kafka_admin
 
 from harness import PATIENCE_S, Broker, wait_until
-from harness.broker import free_port
+from harness.broker import SCRAM_MODULE, free_port, results
 from harness.pki import Authority
 
-SCRAM_MODULE = "org.apache.kafka.common.security.scram.ScramLoginModule"
 PLAIN_MODULE = "org.apache.kafka.common.security.plain.PlainLoginModule"
 USERS = ["agent", "collector", "newcomer"]
 PASSWORD = "correct-horse-do-not-log"
@@ -22,10 +21,6 @@ class Door(NamedTuple):
     @property
     def port(self):
         return self.address.rpartition(":")[2]
-
-
-def results(futures):
-    return [future.result(PATIENCE_S) for future in futures.values()]
 
 
 class Cluster(Broker):
@@ -51,7 +46,7 @@ class Cluster(Broker):
         }
         super().__init__(folder, settings)
         for name in USERS:
-            self._add_scram_user(name)
+            self.add_scram_user(name, PASSWORD)
 
     def _listeners(self, controller):
         self.secure, self.relay, self.behind_relay = (
@@ -62,15 +57,6 @@ class Cluster(Broker):
             "listeners": f"{direct},RELAYED://{self.behind_relay.address},CONTROLLER://{controller}",
             "advertised.listeners": f"{direct},RELAYED://{self.relay.address}",
         }
-
-    def admin(self):
-        return kafka_admin.AdminClient({"bootstrap.servers": self.address, "log_level": 0})
-
-    def _add_scram_user(self, name):
-        how = kafka_admin.ScramCredentialInfo(kafka_admin.ScramMechanism.SCRAM_SHA_512, 4096)
-        user = kafka_admin.UserScramCredentialUpsertion(name, how, PASSWORD.encode())
-        admin = self.admin()
-        results(admin.alter_user_scram_credentials([user]))
 
     def allow(self, user, operation, kind, name, pattern="LITERAL"):
         rule = (kind, name, pattern, f"User:{user}", "*", operation, "ALLOW")

@@ -5,8 +5,8 @@ from contextlib import closing
 
 from confluent_kafka import Consumer, TopicPartition
 
-from cluster import results
 from harness import PYTHON, wait_until
+from harness.broker import results
 from rig import HERE, JOB, message_losses, set_aside
 from spools import MESSAGE_HEADER, Message
 

@@ -4,7 +4,7 @@ from harness import BUILD, ROOT
 from harness.paths import CACHE
 from tools import call
 
-BASES = "localhost/lockstep-test"
+BASES = "localhost/lockstep-test-trixie"
 REPOSITORY = "localhost/lockstep"
 PAUSE = f"{BASES}/pause:1"
 TRAINER = f"{BASES}/trainer:1"

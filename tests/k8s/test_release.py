@@ -1,4 +1,4 @@
-"""The chart from install to upgrade, with a real Kafka behind TLS and SASL, and one running job.
+"""The chart from install to upgrade, with a real Kafka behind TLS and SCRAM, and one running job.
 
 The last two tests change the release, so the order matters.
 """
@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 from harness import PATIENCE_S, ROOT, Broker, Lab, wait_until
+from harness.broker import SCRAM_MODULE
 from harness.postgres import Postgres
 from isolation import NODE, NODE_ADDRESS, STATE
 from release import NAMESPACE, Release
@@ -39,14 +40,13 @@ def kafka(cluster, tmp_path_factory):
     keystore.write_text(cluster.serving.key.read_text() + cluster.serving.certificate.read_text())
     listeners = f"SASL_SSL://{NODE_ADDRESS}:9093,PLAINTEXT://127.0.0.1:9092"
     protocols = "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT"
-    login = "org.apache.kafka.common.security.plain.PlainLoginModule"
     settings = {
         "listeners": f"{listeners},CONTROLLER://127.0.0.1:9094",
         "advertised.listeners": listeners,
         "controller.quorum.voters": "1@127.0.0.1:9094",
         "listener.security.protocol.map": protocols,
-        "sasl.enabled.mechanisms": "PLAIN",
-        "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{login} required user_pod="{PASSWORD}";',
+        "sasl.enabled.mechanisms": "SCRAM-SHA-512",
+        "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": f"{SCRAM_MODULE} required;",
         "listener.name.sasl_ssl.ssl.client.auth": "required",
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": keystore,
@@ -54,6 +54,8 @@ def kafka(cluster, tmp_path_factory):
         "ssl.truststore.location": cluster.authority.certificate,
     }
     broker = Broker(folder, settings)
+    broker.address = "127.0.0.1:9092"
+    broker.add_scram_user("pod", PASSWORD)
     yield broker
     broker.kill()
 
@@ -87,7 +89,7 @@ def release(cluster, kafka):
         "kafka": {
             "brokers": f"{NODE_ADDRESS}:9093",
             "tls": {"enabled": True, "secret": "kafka-tls", "certKey": "crt", "keyKey": "key"},
-            "sasl": {"mechanism": "PLAIN", "secret": "kafka-login"},
+            "sasl": {"mechanism": "SCRAM-SHA-512", "secret": "kafka-login"},
         },
         "agent": {"options": {"hz": 199, "window": "1s", "gpu-interval": "1s"}},
         "collector": {

@@ -31,7 +31,6 @@ kafka:
     keyKey: ""
   sasl:
     # PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512. Empty turns SASL off.
-    # The image's librdkafka cannot use SCRAM with Kafka 4; see docs/kafka.md.
     mechanism: ""
     # A Secret with the password, and with the user's name unless `username` is set.
     secret: ""

@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 
 import pytest
 from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import admin as kafka_admin
 
 from .paths import CACHE
 from .processes import Process
@@ -16,6 +17,7 @@ from .waiting import PATIENCE_S, wait_until
 
 JARS = CACHE / "kafka"
 START_ATTEMPTS = 5
+SCRAM_MODULE = "org.apache.kafka.common.security.scram.ScramLoginModule"
 JAVA = [
     "java",
     "-Xmx768m",
@@ -52,6 +54,10 @@ def free_port():
             except OSError:
                 continue
             return port
+
+
+def results(futures):
+    return [future.result(PATIENCE_S) for future in futures.values()]
 
 
 class Broker:
@@ -115,6 +121,15 @@ class Broker:
 
     def kill(self):
         self.process.kill()
+
+    def admin(self):
+        return kafka_admin.AdminClient({"bootstrap.servers": self.address, "log_level": 0})
+
+    def add_scram_user(self, name, password):
+        how = kafka_admin.ScramCredentialInfo(kafka_admin.ScramMechanism.SCRAM_SHA_512, 4096)
+        user = kafka_admin.UserScramCredentialUpsertion(name, how, password.encode())
+        admin = self.admin()  # its futures end with it
+        results(admin.alter_user_scram_credentials([user]))
 
     def kcat(self, *arguments, stdin=b""):
         command = ["kcat", "-q", "-b", self.address, "-m", "60", *map(str, arguments)]
