@@ -1,9 +1,8 @@
 """Between the agent and the store: outages, partitions, rebalances, expiry and bad messages."""
 
 import subprocess
-from contextlib import closing
 
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import TopicPartition
 
 from harness import PYTHON, wait_until
 from harness.broker import results
@@ -90,10 +89,11 @@ def test_a_fatal_consumer_error_loses_nothing(rig, lab, kafka):
     collector = rig.collector(kafka="group.instance.id=one")
     agent = rig.agent()
     rig.flow()
-    twin = {"group.id": lab.topic("main"), "group.instance.id": "one", "enable.auto.commit": False}
-    with closing(Consumer({"bootstrap.servers": kafka.address, "log_level": 0} | twin)) as consumer:
-        consumer.subscribe([lab.topic("profiles")])
-        collector.wait_for_output("fatal error .*fenced.* a new one takes over")
+    settings = ["-X", "group.instance.id=one", "-X", "enable.auto.commit=false", "-f", "%o "]
+    group = ["-G", lab.topic("main"), lab.topic("profiles")]
+    twin = lab.spawn("kcat", "-b", kafka.address, *settings, *group)
+    collector.wait_for_output("fatal error .*fenced.* a new one takes over")
+    twin.kill()
     assert not message_losses(rig.finish(agent))
 
 
