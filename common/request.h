@@ -11,6 +11,7 @@
 #define REQUEST_VERSION 1
 #define REQUEST_MAX_BYTES ((size_t)256 * 1024)
 #define REQUEST_MAX_ID_BYTES 96
+#define REQUEST_MAX_NAME_BYTES 4096 /* of a string, and of a label with its value */
 #define REQUEST_ERROR_BYTES 256
 /* How far back `ago` can reach, and the most that `max_duration` and `max_size` may allow. */
 #define REQUEST_MAX_AGO_NS (60 * NS_PER_S)

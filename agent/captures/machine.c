@@ -4,13 +4,13 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "agent/captures/claims.h"
 #include "agent/captures/report.h"
 
 #define TURN_NS (50 * NS_PER_MS)
 /* Ranks that stop within this time of each other are finished together. */
 #define TOGETHER_NS (2 * NS_PER_S)
 #define MAX_CAPTURES 64
-#define MAX_MEMBERS 4096
 #define MAX_REMEMBERED 256
 
 struct machine {
@@ -121,41 +121,6 @@ static struct capture *find(const struct machine *m, const char *id)
 	return c;
 }
 
-/* Whether it has this process, or is scheduled to. */
-static bool holds(const struct capture *c, uint32_t pid, uint64_t time_ns)
-{
-	const struct member *member = capture__member(c, pid);
-
-	return member && !member->exited && capture__is_exclusive(c) &&
-	       !capture_state__is_final(c->state) && capture__span(c, member).end_ns > time_ns;
-}
-
-static struct capture *holder_of(const struct machine *m, const struct capture *asking,
-				 uint32_t pid, uint64_t time_ns)
-{
-	for (struct capture *c = m->captures; c; c = c->next)
-		if (c != asking && holds(c, pid, time_ns))
-			return c;
-	return NULL;
-}
-
-static void preempt(struct machine *m, const struct capture *by, uint32_t pid, uint64_t time_ns)
-{
-	char why[REQUEST_ERROR_BYTES];
-
-	snprintf(why, sizeof(why), "capture %s pre-empted it", by->request->id);
-	for (struct capture *holder = m->captures; holder; holder = holder->next) {
-		if (holder == by || !holds(holder, pid, time_ns))
-			continue;
-		if (holder->origin == ORIGIN_PROCESS) {
-			capture__member(holder, pid)->end_ns = time_ns;
-			capture__warn(holder, "it ended early in process %u: %s", pid, why);
-		} else {
-			capture__close(holder, time_ns, why);
-		}
-	}
-}
-
 /* Whether it has its targets, and this node has not been or may not yet be left out of a sample. */
 static bool runs_here(const struct capture *c)
 {
@@ -172,51 +137,14 @@ static void advance(struct machine *m, struct capture *c)
 		return;
 	c->has_preempted = true;
 	vector__each(member, &c->members)
-		if (holds(c, member->pid, m->now_ns))
-			preempt(m, c, member->pid, m->now_ns);
-}
-
-static struct member *add_member(struct capture *c, const struct candidate *process)
-{
-	struct member *member = c->members.count < MAX_MEMBERS ? capture__add(c, process) : NULL;
-
-	if (!member)
-		capture__warn(c, "some processes were left out: there were too many");
-	return member;
+		if (claims__holds(c, member->pid, m->now_ns))
+			claims__preempt(m->captures, c, member->pid, m->now_ns);
 }
 
 static void recruit(struct machine *m, struct capture *c, const struct candidate *process)
 {
-	struct member *member = capture__member(c, process->pid);
-	struct capture *holder;
-
-	if (member && (!member->exited || process->exited)) {
-		member__set_job(member, process->job);
-		member->rank = process->rank;
-		member->helper = process->helper;
-		member->uses_gpu |= process->uses_gpu;
-		if (!c->planned && process->step > member->step) {
-			member->step = process->step;
-			member->leads = request__uses_steps(c->request);
-		}
-		return;
-	}
-	if (capture_state__is_final(c->state) || (c->planned && c->end_ns <= m->now_ns) ||
-	    !capture__matches(c, process))
-		return;
-	holder = capture__is_exclusive(c) ? holder_of(m, c, process->pid, m->now_ns) : NULL;
-	if (holder && c->planned)
-		return;
-	if (holder && !c->request->preempt) {
-		capture__reject(c, CAPTURE_REFUSED, STATUS_BUSY,
-				"process %u is %s capture %s; stop that, or pre-empt it",
-				process->pid,
-				holder->state == CAPTURE_ACCEPTED ? "scheduled for" : "busy with",
-				holder->request->id);
-		return;
-	}
-	add_member(c, process);
-	m->next_turn_ns = 0;
+	if (claims__recruit(m->captures, c, process, m->now_ns))
+		m->next_turn_ns = 0;
 }
 
 static void recruit_all(struct machine *m, struct capture *c)
@@ -457,14 +385,14 @@ void machine__enter(struct machine *m, struct request *r, const struct candidate
 
 	if (!c || capture_state__is_final(c->state))
 		return;
-	preempt(m, c, process->pid, time_ns);
+	claims__preempt(m->captures, c, process->pid, time_ns);
 	member = capture__member(c, process->pid);
 	if (!member || member->exited) {
 		if (has_had_rank(m, c, process))
 			capture__warn(c,
 				      "an earlier process used the same run_id in this job, so the "
 				      "trace has both; give each run its own job name or run_id");
-		member = add_member(c, process);
+		member = claims__add_member(c, process);
 	}
 	if (!member)
 		return;
