@@ -14,7 +14,7 @@ struct watcher {
 
 struct loop {
 	VECTOR(struct loop_module) modules;
-	/* Parallel arrays. A free place has fd -1. */
+	/* Parallel arrays. */
 	VECTOR(struct pollfd) fds;
 	VECTOR(struct watcher) watchers;
 };
@@ -45,13 +45,6 @@ int loop__watch(struct loop *loop, int fd, void (*ready)(void *context), void *c
 	struct pollfd polled = { .fd = fd, .events = POLLIN };
 	struct watcher watcher = { ready, context };
 
-	for (size_t i = 0; i < loop->fds.count; i++) {
-		if (loop->fds.items[i].fd < 0) {
-			loop->fds.items[i] = polled;
-			loop->watchers.items[i] = watcher;
-			return 0;
-		}
-	}
 	if (vector__push(&loop->watchers, watcher))
 		return -ENOMEM;
 	if (vector__push(&loop->fds, polled)) {
@@ -59,14 +52,6 @@ int loop__watch(struct loop *loop, int fd, void (*ready)(void *context), void *c
 		return -ENOMEM;
 	}
 	return 0;
-}
-
-void loop__unwatch(struct loop *loop, int fd)
-{
-	vector__each(polled, &loop->fds) {
-		if (polled->fd == fd)
-			*polled = (struct pollfd){ .fd = -1 };
-	}
 }
 
 int loop__start(struct loop *loop)

@@ -31,7 +31,6 @@ void loop__free(struct loop *loop); /* accepts NULL */
 int loop__add(struct loop *loop, const struct loop_module *module); /* copies it */
 /* Starts a turn whenever fd is readable, after calling `ready` if that is not NULL. */
 int loop__watch(struct loop *loop, int fd, void (*ready)(void *context), void *context);
-void loop__unwatch(struct loop *loop, int fd); /* before closing it */
 
 /* For the pipeline: each calls every module. */
 int loop__start(struct loop *loop);

@@ -286,11 +286,10 @@ static void plan(struct capture *c, uint64_t now_ns)
 		vector__each(m, &c->members)
 			m->listens = m->uses_gpu && !request__samples_nodes(c->request);
 	} else if (c->members.count) {
-		capture__reject(
-			c, CAPTURE_REFUSED, STATUS_NO_STEPS,
-			"the job has no steps: call lockstep.step() in its loop, ask for a "
-			"duration, "
-			"or give it longer to find them in its launches (--wait-for-target 60s)");
+		capture__reject(c, CAPTURE_REFUSED, STATUS_NO_STEPS,
+				"the job has no steps: call lockstep.step() in its loop, ask for a "
+				"duration, or give it longer to find them in its launches "
+				"(--wait-for-target 60s)");
 	} else {
 		capture__reject(c, CAPTURE_REFUSED, STATUS_NO_MATCH,
 				"no process in the agent's scope matches the request");

@@ -10,11 +10,11 @@
 
 /* After a failure nothing is left enabled. Both pointers must stay valid for good. */
 CUptiResult activities__start(const struct cupti *cupti, struct writer *writer);
-/* Work launched after this has no record. */
 /* Registers the callbacks again, after someone else has replaced them. */
 CUptiResult activities__claim(void);
 /* Adds synchronisations and allocations, until the stop. It may be repeated. */
 void activities__add_capture_kinds(void);
+/* Work launched after this has no record. */
 void activities__stop(void);
 /* Collects finished records. `forced` also takes unfinished ones, which are counted as untimed. */
 void activities__flush(bool forced);

@@ -171,7 +171,8 @@ static int open_rings(struct kernel *kernel)
 	return err ? fail("map the BPF rings", err) : 0;
 }
 
-int kernel__attach(struct kernel *kernel, struct bpf_program *program)
+/* By its SEC() name, until kernel__stop(). */
+static int attach(struct kernel *kernel, struct bpf_program *program)
 {
 	struct bpf_link *link = bpf_program__attach(program);
 	int err = link ? vector__push(&kernel->links, link) : -errno;
@@ -197,7 +198,7 @@ static int attach_lifecycle(struct kernel *kernel)
 
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
 		int err = programs[i] && bpf_program__autoload(programs[i])
-				  ? kernel__attach(kernel, programs[i])
+				  ? attach(kernel, programs[i])
 				  : 0;
 
 		if (err)

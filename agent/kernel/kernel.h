@@ -42,8 +42,6 @@ int kernel__add_ring(struct kernel *kernel, struct bpf_map *ring);
 
 /* Loads every program, and attaches those that follow processes. Modules attach their own. */
 int kernel__load(struct kernel *kernel);
-/* Attaches a program by its SEC() name until kernel__stop(). */
-int kernel__attach(struct kernel *kernel, struct bpf_program *program);
 
 int kernel__start_sampling(struct kernel *kernel, unsigned int hz);
 /* Takes further samples, for captures only (EVENT_TIMELINE_ONLY). 0 Hz ends them. */

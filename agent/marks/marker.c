@@ -136,7 +136,7 @@ bool marker__is_settled(struct marker *m, const struct capture *c)
 {
 	const struct member *member = capture__member(c, m->process->pid);
 
-	if (!member || !package_options(c->request) || m->feed.damaged)
+	if (!member || !request__wants_operators(c->request) || m->feed.damaged)
 		return true;
 	/* A profiler that began later is at work for the next capture. */
 	if (package_status(m) == MARKS_PACKAGE_BUSY &&
@@ -202,6 +202,6 @@ void marker__close(struct marker *m, const struct process *process, struct captu
 		return;
 	if (m)
 		add_state(m, c, MIN(capture__span(c, member).end_ns, m->feed.read_ns));
-	if (package_options(c->request) && should_have_operators(c, member))
+	if (request__wants_operators(c->request) && should_have_operators(c, member))
 		explain_operators(m, c, member);
 }

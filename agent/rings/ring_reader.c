@@ -16,6 +16,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "agent/stacks/root.h"
 #include "common/macros.h"
 
 #define MAX_RING_BYTES (64 << 20)
@@ -39,23 +40,14 @@ static int open_memfd(int directory, const char *name)
 {
 	int place = openat(directory, name, O_PATH | O_CLOEXEC);
 	struct statfs filesystem;
-	struct stat status;
-	char path[32];
 	int fd;
 
-	if (place < 0)
-		return -errno;
-	if (fstatfs(place, &filesystem) || filesystem.f_type != TMPFS_MAGIC ||
-	    fstat(place, &status) || !S_ISREG(status.st_mode)) {
+	if (place >= 0 && (fstatfs(place, &filesystem) || filesystem.f_type != TMPFS_MAGIC)) {
 		close(place);
 		return -EBADMSG;
 	}
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", place);
-	fd = open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
-	if (fd < 0)
-		fd = -errno;
-	close(place);
-	return fd;
+	fd = root__reopen(place, O_RDWR);
+	return fd == -ENOEXEC ? -ENOENT : fd; /* it has no size yet */
 }
 
 static int check_header(const struct ring_header *header, uint64_t file_bytes, uint32_t own_pid)

@@ -50,8 +50,7 @@ void root__drop(struct root *root)
 	free(root);
 }
 
-/* Takes an O_PATH descriptor, or -1 with errno set. */
-static int open_if_regular(int handle)
+int root__reopen(int handle, int access)
 {
 	struct stat status;
 	char path[32];
@@ -62,7 +61,7 @@ static int open_if_regular(int handle)
 	if (!fstat(handle, &status) && S_ISREG(status.st_mode) && status.st_size > 0) {
 		snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
 		/* O_NONBLOCK: the owner may hold a lease on it. */
-		fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+		fd = open(path, access | O_NONBLOCK | O_CLOEXEC);
 		if (fd < 0)
 			fd = -errno;
 	}
@@ -81,10 +80,10 @@ int root__open(const struct root *root, const char *path)
 	do
 		handle = (int)syscall(SYS_openat2, root->fd, path, &how, sizeof(how));
 	while (handle < 0 && errno == EAGAIN && --attempts);
-	return open_if_regular(handle);
+	return root__reopen(handle, O_RDONLY);
 }
 
 int root__open_link(const char *link)
 {
-	return open_if_regular(open(link, O_PATH | O_CLOEXEC));
+	return root__reopen(open(link, O_PATH | O_CLOEXEC), O_RDONLY);
 }

@@ -18,5 +18,7 @@ void root__drop(struct root *root);
 int root__open(const struct root *root, const char *path);
 /* The same for one of /proc's links to a file. */
 int root__open_link(const char *link);
+/* The same for an O_PATH descriptor, which it closes, or -1 with errno set. */
+int root__reopen(int handle, int access);
 
 #endif

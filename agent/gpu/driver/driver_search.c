@@ -91,11 +91,10 @@ static void try_folders(const struct driver_search *search, char *list, const ch
 	}
 }
 
-/* Calls `visit` for each string of a file in which NULs end them. */
-static void each_string(const struct driver_search *search, const char *path,
+/* Calls `visit` for each string of a file in which NULs end them. Closes fd, if it is one. */
+static void each_string(const struct driver_search *search, int fd,
 			bool (*visit)(const struct driver_search *search, char *string))
 {
-	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	char *text = fd < 0 ? NULL : malloc(MAX_LIST_BYTES + 1);
 	ssize_t bytes = text ? read(fd, text, MAX_LIST_BYTES) : 0;
 	int tried = 0;
@@ -135,16 +134,10 @@ static bool visit_cached_path(const struct driver_search *search, char *path)
 void driver_search__loader_paths(const struct driver_search *search)
 {
 	char path[32], folders[] = SYSTEM_FOLDERS;
-	int cache;
 
 	snprintf(path, sizeof(path), "/proc/%u/environ", search->pid);
-	each_string(search, path, visit_variable);
-	cache = open_in_root(search->pid, "/etc/ld.so.cache");
-	if (cache >= 0) {
-		snprintf(path, sizeof(path), "/proc/self/fd/%d", cache);
-		each_string(search, path, visit_cached_path);
-		close(cache);
-	}
+	each_string(search, open(path, O_RDONLY | O_CLOEXEC), visit_variable);
+	each_string(search, open_in_root(search->pid, "/etc/ld.so.cache"), visit_cached_path);
 	try_folders(search, folders, "");
 }
 

@@ -1,6 +1,6 @@
 /*
- * device_facts.h - the events that only a timeline has use for: synchronisations, allocations and
- * device properties, made from the library's untrusted records. Main thread only.
+ * device_facts.h - which device each context is on, and the devices' properties,
+ * made from the library's untrusted records. Main thread only.
  */
 #ifndef LOCKSTEP_DEVICE_FACTS_H
 #define LOCKSTEP_DEVICE_FACTS_H
