@@ -2,7 +2,6 @@
 
 import math
 import re
-import statistics
 
 from gpu_costs import LIBRARY
 from meters import accounted_ns, compare_means, cpu_ns, show, show_mean
@@ -58,7 +57,7 @@ def training_slowdown(lab):
     show_mean(f"{name}, with every outlying step", slowdowns(whole_ratio), "%")
     accounted = 100 * accounted_ns(lab, "train") / profiled_ns
     show(f"{name}, accounted", [accounted], "%", TARGET_PERCENT)
-    show("The agent's CPU on another core, over that training's", agent_percents, "%", keep=True)
+    show("The agent's CPU on another core, over the training's", agent_percents, "%", keep=True)
 
 
 @on_spare_cpu()
@@ -94,12 +93,12 @@ def against_torch_profiler(lab):
     lab.cli("trace", "train", "--capture", "all", "-o", trace := lab.dir / "trace.json")
     assert re.search(r"step \(.*training\.py", trace.read_text()), "the capture has no stacks"
 
-    baselines = map(statistics.median, zip(*alone, strict=True))
+    # Each block has a baseline of its own, so that the interval covers the baseline's error too.
     our, their = (
-        [100 * (value / baseline - 1) for value in values]
-        for values, baseline in zip(zip(*during, strict=True), baselines, strict=True)
+        [100 * (a[tool] / b[tool] - 1) for a, b in zip(during, alone, strict=True)]
+        for tool in range(2)
     )
     name = "Slowdown of small operators in a capture"
     compare_means(name, our, "torch.profiler", their, "%", 10)
-    name = "The same, with the CPU time of the agent and the collector"
+    name = f"{name}, with the agent's and collector's CPU"
     compare_means(name, [x + services_percent for x in our], "torch.profiler", their, "%", 10)
