@@ -14,8 +14,12 @@
 #define CACHES_SHED_PERCENT 70
 #define STACKS_SHED_PERCENT 85
 #define RECOVERY_PERCENT 5 /* below either, so that it does not flap */
-/* Each of the caches and the open window's stacks may then take this part of the limit. */
+/* The caches, and the open window's stacks, may then take these parts of the limit. */
 #define TIGHT_PARTS 16
+#define TIGHT_WINDOW_PARTS 48
+/* Packing a window takes several times its stacks, so it must go while it is this part of the room.
+ */
+#define ROOM_PARTS 8
 #define LIMIT_INTERVAL_NS (10 * NS_PER_S)
 #define TRIM_INTERVAL_NS NS_PER_S
 #define MB 1e6
@@ -53,7 +57,8 @@ static void release(struct shedder *s, uint64_t now_ns)
 {
 	const struct pipeline_parts *parts = s->parts;
 	size_t pool_bytes = pool__bytes(parts->pool);
-	bool is_window_large = pool_bytes > s->kept_pool_bytes + s->limit_bytes / TIGHT_PARTS;
+	bool is_window_large =
+		pool_bytes > s->kept_pool_bytes + s->limit_bytes / TIGHT_WINDOW_PARTS;
 
 	s->kept_pool_bytes = MIN(s->kept_pool_bytes, pool_bytes);
 	if (!is_window_large && now_ns < s->trim_due_ns)
@@ -62,11 +67,12 @@ static void release(struct shedder *s, uint64_t now_ns)
 	if (s->sheds_caches)
 		control__shed_history(s->control);
 	stacks__trim(parts->stacks);
-	if (is_window_large)
+	pool__sweep(parts->pool); /* first, since packing can then use that memory */
+	if (is_window_large) {
 		recorder__send_early(parts->recorder);
-	pool__sweep(parts->pool);
-	if (is_window_large)
+		pool__sweep(parts->pool);
 		s->kept_pool_bytes = pool__bytes(parts->pool);
+	}
 	malloc_trim(0);
 }
 
@@ -99,11 +105,11 @@ static uint64_t tick(void *context, uint64_t now_ns)
 		if (!is_over(s, bytes, STACKS_SHED_PERCENT, false))
 			note_change(s, "caches", s->sheds_caches, bytes);
 	}
-	/* Packing a window takes about as much as its stacks, so it must go while there is room. */
 	if (s->sheds_caches ||
 	    (s->limit_bytes &&
 	     pool__bytes(s->parts->pool) >
-		     s->kept_pool_bytes + (s->limit_bytes - MIN(bytes, s->limit_bytes)) / 4)) {
+		     s->kept_pool_bytes +
+			     (s->limit_bytes - MIN(bytes, s->limit_bytes)) / ROOM_PARTS)) {
 		release(s, now_ns);
 		bytes = used_bytes(s);
 	}
