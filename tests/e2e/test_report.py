@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import PYTHON, ROOT, WORKLOADS, recorded_trace
+from harness import PYTHON, ROOT, WORKLOADS, recorded_trace, wait_until
 from harness.batches import MS, START_NS, batch, event, store, total
 
 STEP_US = 10_000
@@ -194,6 +194,25 @@ def test_a_report_on_part_of_a_job_says_which_part_and_what_is_missing(lab):
     assert whole["end_ns"] - whole["start_ns"] == 7_210_000 * MS
     assert not any("covers only" in note for note in whole["notes"])
     assert "there are 7 more such gaps, which --json lists" in whole["notes"]
+
+
+def test_an_estimate_of_device_time_stays_within_the_time_observed(lab):
+    """A window that meets one long kernel scales it to more time than there was."""
+    items = [
+        total("gpu_window", "", 5, seen_ns=200 * MS, duration_ns=10_000 * MS),
+        total("kernel", "main", 1, name="ncclDevKernel_AllReduce", duration_ns=15_000 * MS),
+    ]
+    (rank,) = report(store(lab, [batch("j", items)]), "j")["ranks"]
+    assert rank["gpu"]["communication_us"] == rank["gpu"]["span_us"] == 10**7
+
+
+def test_a_stopped_rank_is_noted(lab):
+    cgroup = lab.cgroup()
+    rank = lab.spawn("cat", cgroup=cgroup, env={"RANK": 0, "WORLD_SIZE": 1})
+    lab.collector()
+    with rank.paused():
+        lab.agent(cgroup=cgroup, job="j", window="200ms")
+        wait_until(lambda: "stopped a rank" in lab.cli("report", "j", expect=None).stdout, "a note")
 
 
 def test_only_the_resnet_without_workers_is_starved(lab):
