@@ -2,11 +2,10 @@
 
 import random
 import time
-from contextlib import ExitStack
 
 from meters import show
 
-from harness import CAPTURING, Broker, wait_until
+from harness import CAPTURING, wait_until
 from harness.faults import CULPRIT, FaultyJob, findings
 
 # What is planted, and the finding that must come of it.
@@ -24,31 +23,28 @@ HEALTHY_S = 40
 
 def finding_delay(lab):
     """One job for each fault, on two nodes. The faults of a kind begin across one window."""
-    (lab.dir / "kafka").mkdir()
-    with ExitStack() as cleanups:
-        kafka = Broker(lab.dir / "kafka")
-        cleanups.callback(kafka.kill)
-        collector = lab.collector(broker=kafka, env=CAPTURING)
-        cgroups = [lab.cgroup(), lab.cgroup()]
-        for node, cgroup in zip("ab", cgroups, strict=True):
-            lab.agent(cgroup=cgroup, node=node, broker=kafka, hz=None, window=None)
-        jobs = {fault: FaultyJob(lab, fault, cgroups) for fault in FAULTS}
-        time.sleep(HEALTHY_S + random.uniform(0, WINDOW_S))
-        planted_ns = {}
-        for fault, job in jobs.items():
-            planted_ns[fault] = time.time_ns()
-            job.plant(fault)
-            time.sleep(WINDOW_S / 3)
+    kafka = lab.broker()
+    collector = lab.collector(broker=kafka, env=CAPTURING)
+    cgroups = [lab.cgroup(), lab.cgroup()]
+    for node, cgroup in zip("ab", cgroups, strict=True):
+        lab.agent(cgroup=cgroup, node=node, broker=kafka, hz=None, window=None)
+    jobs = {fault: FaultyJob(lab, fault, cgroups) for fault in FAULTS}
+    time.sleep(HEALTHY_S + random.uniform(0, WINDOW_S))
+    planted_ns = {}
+    for fault, job in jobs.items():
+        planted_ns[fault] = time.time_ns()
+        job.plant(fault)
+        time.sleep(WINDOW_S / 3)
 
-        def delays_s():
-            found = {
-                one["job"]: (one["first_seen_ns"] - planted_ns[one["job"]]) / 1e9
-                for one in findings(collector)
-                if (one["kind"], one["ranks"]) == FAULTS[one["job"]]
-            }
-            return len(found) == len(FAULTS) and found
+    def delays_s():
+        found = {
+            one["job"]: (one["first_seen_ns"] - planted_ns[one["job"]]) / 1e9
+            for one in findings(collector)
+            if (one["kind"], one["ranks"]) == FAULTS[one["job"]]
+        }
+        return len(found) == len(FAULTS) and found
 
-        delays = wait_until(delays_s, "every finding")
-        for kind in ("straggler", "hang"):
-            own = [delays[fault] for fault in FAULTS if FAULTS[fault][0] == kind]
-            show(f"From a fault to its {kind} finding", own, "s", 60 if kind == "straggler" else 30)
+    delays = wait_until(delays_s, "every finding")
+    for kind in ("straggler", "hang"):
+        own = [delays[fault] for fault in FAULTS if FAULTS[fault][0] == kind]
+        show(f"From a fault to its {kind} finding", own, "s", 60 if kind == "straggler" else 30)

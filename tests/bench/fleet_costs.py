@@ -19,7 +19,7 @@ from pathlib import Path
 from gpu_costs import LIBRARY
 from meters import show, sleep_to_boundary
 
-from harness import BUILD, DIAGNOSING, PYTHON, ROOT, Broker, DdpJob, Lab, Postgres, wait_until
+from harness import BUILD, DIAGNOSING, PYTHON, ROOT, DdpJob, Lab, Postgres, wait_until
 from harness.lab import flags
 
 RECORD_S = int(os.environ.get("LOCKSTEP_RECORD_S", 50))
@@ -114,12 +114,9 @@ def roll_up(lab, database=None):
     finish(start_fleet(lab, "--roll-up", data=lab.data, database=database))
 
 
-def start_kafka(lab, cleanups):
+def start_kafka(lab):
     recording(lab)
-    (lab.dir / "kafka").mkdir()
-    kafka = Broker(lab.dir / "kafka")
-    cleanups.callback(kafka.kill)
-    return kafka
+    return lab.broker()
 
 
 def start_collector(lab, kafka, **options):
@@ -184,7 +181,7 @@ def fleet(lab):
     """Jobs of 64 ranks: ingestion, diagnosis, summaries and roll-ups, all on one CPU."""
     small, large = FLEETS
     with ExitStack() as cleanups:
-        kafka = start_kafka(lab, cleanups)
+        kafka = start_kafka(lab)
         postgres = cleanups.enter_context(closing(Postgres()))
         runs = [Run(cleanups, kafka, small, postgres), *(Run(cleanups, kafka, n) for n in FLEETS)]
         lag_s, *_ = [run.catch_up() for run in reversed(runs)]
@@ -197,21 +194,20 @@ def fleet(lab):
 
 def flame_graph(lab):
     """The last hour of a job of 64 ranks, while 1,000 nodes send in real time."""
-    with ExitStack() as cleanups:
-        kafka = start_kafka(lab, cleanups)
-        fill(lab, 3700, nodes=8, run=2)
-        collector = start_collector(lab, kafka)
-        await_summaries(lab, "--hasten")
-        options = {"nodes": FLEETS[-1], "windows": 3, "every": f"{WINDOW_S}s"}
-        load = start_fleet(lab, *lab.kafka_flags(kafka), **options)
-        query = {"job": "job0", "format": "svg", "from": "-1h"}
-        served = []
-        while load.returncode is None:
-            served.append(timed(lambda: collector.get("/api/v1/profile", **query))[0])
-            time.sleep(0.5)
-        finish(load)
-        name = f"A flame graph of an hour of 64 ranks, while {FLEETS[-1]:,} nodes send"
-        show(name, served, "s", 1)
+    kafka = start_kafka(lab)
+    fill(lab, 3700, nodes=8, run=2)
+    collector = start_collector(lab, kafka)
+    await_summaries(lab, "--hasten")
+    options = {"nodes": FLEETS[-1], "windows": 3, "every": f"{WINDOW_S}s"}
+    load = start_fleet(lab, *lab.kafka_flags(kafka), **options)
+    query = {"job": "job0", "format": "svg", "from": "-1h"}
+    served = []
+    while load.returncode is None:
+        served.append(timed(lambda: collector.get("/api/v1/profile", **query))[0])
+        time.sleep(0.5)
+    finish(load)
+    name = f"A flame graph of an hour of 64 ranks, while {FLEETS[-1]:,} nodes send"
+    show(name, served, "s", 1)
 
 
 def large_report(lab):

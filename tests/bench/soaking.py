@@ -4,12 +4,11 @@ import os
 import re
 import statistics
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 from meters import resident_mb, show
 
-from harness import CAPTURING, PYTHON, Broker
+from harness import CAPTURING, PYTHON
 from harness.metrics import Endpoint
 
 GROWTH_TARGET_MB = 0.5
@@ -69,21 +68,18 @@ def churn_for(minutes, churn, programs):
 def soak(lab):
     minutes = float(os.environ.get("LOCKSTEP_SOAK_MINUTES", "30"))
     build_id_at = re.search(BUILD_ID_NOTE, SHELL.read_bytes()).end()
-    (lab.dir / "kafka").mkdir()
-    with ExitStack() as cleanups:
-        kafka = Broker(lab.dir / "kafka")
-        cleanups.callback(kafka.kill)
-        cgroup = lab.cgroup()
-        programs = {
-            "collector": lab.collector(broker=kafka, env=CAPTURING),
-            "agent": lab.agent(cgroup=cgroup, broker=kafka, metrics_listen="127.0.0.1:0"),
-        }
-        arguments = ["churn", cgroup, PYTHON, SHELL, build_id_at]
-        churn = lab.spawn("sh", "-ec", CHURN, *arguments, cgroup=cgroup)
-        readings = churn_for(minutes, churn, programs)
-        programs["agent"].stop()
-        lab.catch_up(kafka)
-        jobs = [job for job in lab.jobs() if job["ranks"]]
+    kafka = lab.broker()
+    cgroup = lab.cgroup()
+    programs = {
+        "collector": lab.collector(broker=kafka, env=CAPTURING),
+        "agent": lab.agent(cgroup=cgroup, broker=kafka, metrics_listen="127.0.0.1:0"),
+    }
+    arguments = ["churn", cgroup, PYTHON, SHELL, build_id_at]
+    churn = lab.spawn("sh", "-ec", CHURN, *arguments, cgroup=cgroup)
+    readings = churn_for(minutes, churn, programs)
+    programs["agent"].stop()
+    lab.catch_up(kafka)
+    jobs = [job for job in lab.jobs() if job["ranks"]]
     assert len(jobs) == len(readings["agent"]) and not any(job["gaps"] for job in jobs)
     print(f"soak: {minutes:g} minutes, {len(jobs)} jobs")
     for name, series in readings.items():
