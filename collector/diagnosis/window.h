@@ -74,7 +74,7 @@ struct digest_stream {
 };
 
 /* A window_visitor that leaves the window as it is. */
-int digest_stream__add(const struct window_source *source, struct window *window, void *stream);
+int digest_stream__add(const struct window_source *source, struct window *window, void *context);
 
 struct window_reader;
 
