@@ -173,10 +173,10 @@ def test_processes_that_block_right_after_exec_get_their_python_frames(lab, held
 
     def all_are_named():
         named = profile().whole()
-        return all(named.under("_start", f"doze{n}", "os_read", "read") for n in range(count))
+        return all(named.under("_start", f"doze{n}", "_Py_read", "read") for n in range(count))
 
     def unnamed_us():
-        reading = profile().under("os_read", re.compile(r"pipe_read.*_\[k\]"))
+        reading = profile().under("_Py_read", re.compile(r"pipe_read.*_\[k\]"))
         reading = reading.where(lambda stack: not stack.has("[runnable]"))
         return reading.total - reading.under(re.compile(r"^doze\d+ ")).total
 
