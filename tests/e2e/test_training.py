@@ -66,7 +66,7 @@ def test_stacks_reach_the_root(run):
 
 def test_samples_of_python_threads_have_their_python_frames(run):
     # The main thread is the only one with Python; the others are OpenMP's.
-    workers = run.profile.under(re.compile("^start_thread$|^_*clone3?$"))
+    workers = run.profile.under(re.compile("^(gomp_thread_start|start_thread|_*clone3?)$"))
     main = run.profile.total - workers.total
     with_frames = run.profile.under("<module>", "serve").where(
         lambda stack: not stack.has("[unreadable Python frame]")
