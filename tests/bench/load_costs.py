@@ -5,6 +5,7 @@ import shutil
 import time
 from pathlib import Path
 
+from agent_costs import FLEET_HZ, FLEET_WAIT_STACKS
 from meters import agent_mb, cpu_ns, sampling_ns, show
 
 from harness import PYTHON, ROOT, DdpJob
@@ -13,7 +14,6 @@ USUAL = {"sample rate": 99, "processes": 8, "libraries": 30, "stack depth": 15}
 SECONDS = 4
 ROUNDS = 3
 LARGE_NODE_CPUS = 256
-FLEET_HZ = 19
 
 
 def copy_libraries(lab, count):
@@ -27,7 +27,9 @@ def follow(lab, load, libraries):
     shape = [load["processes"], load["stack depth"], *libraries[: load["libraries"]]]
     job = lab.spawn(PYTHON, ROOT / "tests/bench/spinner.py", *shape, cgroup=cgroup)
     job.wait_for_output("^ready")
-    agent = lab.agent(cgroup=cgroup, job=name, hz=load["sample rate"], wait_stacks=100, window="2s")
+    agent = lab.agent(
+        cgroup=cgroup, job=name, hz=load["sample rate"], wait_stacks=FLEET_WAIT_STACKS, window="2s"
+    )
     before = cpu_ns(agent.pid)
     time.sleep(SECONDS)
     spent_ns, memory_mb = cpu_ns(agent.pid) - before, agent_mb(agent.pid)
@@ -59,7 +61,7 @@ def large_node(lab):
     hz = (
         LARGE_NODE_CPUS * FLEET_HZ * 9 // 8 // os.cpu_count()
     )  # the agent's own time is not sampled
-    agent = lab.agent(cgroup=cgroup, hz=hz, wait_stacks=100, window=None)
+    agent = lab.agent(cgroup=cgroup, hz=hz, wait_stacks=FLEET_WAIT_STACKS, window=None)
     start, before = time.monotonic(), cpu_ns(agent.pid)
     time.sleep(20)
     seconds, spent_ns = time.monotonic() - start, cpu_ns(agent.pid) - before
